@@ -1,0 +1,35 @@
+// What a test may ask of either simulated device. The product never uses this.
+//
+// Environment, read at start-up:
+//   GPUSIM_DEVICES  number of devices (default 2)
+//   GPUSIM_MEMORY   bytes on each device (default 4 GiB)
+#pragma once
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { GPUSIM_PINNED_HOST = -1 };
+
+struct gpusim_counters {
+  uint64_t allocations;  // successful ones
+  uint64_t frees;
+  uint64_t bytes;  // held now, after the device's rounding
+  uint64_t peak_bytes;
+};
+
+// `device` is an index or GPUSIM_PINNED_HOST.
+void gpusim_read_counters(int device, struct gpusim_counters* out);
+
+// Lets `skip` calls of the exported function `name` pass, then fails the next `count` with the
+// API's own `code`. A count of 0 disarms it.
+void gpusim_fail(const char* name, int skip, int count, int code);
+
+// How often the exported function `name` has been called.
+uint64_t gpusim_calls(const char* name);
+
+#ifdef __cplusplus
+}
+#endif
