@@ -1,0 +1,46 @@
+"""Fixtures that choose where a test runs. Each gives a `harness.Platform`."""
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import BUILD, PROGRAMS, Platform  # noqa: E402
+
+
+def pytest_configure():
+    if not PROGRAMS.is_dir():
+        raise pytest.UsageError(f"{BUILD} was not built with -Dtests=true; set BUILD_DIR")
+
+
+def platform(name, folder):
+    chosen = Platform(name, folder)
+    if reason := chosen.why_missing():
+        pytest.skip(reason)
+    return chosen
+
+
+@pytest.fixture(params=["cuda", "hip", "hip6"])
+def gpu(request, tmp_path):
+    """Every platform: the simulated CUDA driver, the system's HIP and conda-forge's HIP 6."""
+    return platform(request.param, tmp_path)
+
+
+@pytest.fixture
+def any_gpu(tmp_path):
+    """The quickest platform, for behaviour that does not depend on the vendor."""
+    return platform("hip" if Platform("cuda", tmp_path).why_missing() else "cuda", tmp_path)
+
+
+@pytest.fixture
+def cuda(tmp_path):
+    return platform("cuda", tmp_path)
+
+
+@pytest.fixture(params=["hip", "hip6"])
+def hip(request, tmp_path):
+    return platform(request.param, tmp_path)
+
+
+@pytest.fixture
+def hip6(tmp_path):
+    return platform("hip6", tmp_path)
