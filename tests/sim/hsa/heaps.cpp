@@ -1,0 +1,189 @@
+#include "heaps.h"
+
+#include <hsa/hsa_ext_amd.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <vector>
+
+#include "arena.h"
+#include "entry.h"
+#include "lock.h"
+
+namespace sim {
+namespace {
+
+struct Heap {
+  // Spare addresses keep fragmentation from refusing what the device has room for.
+  explicit Heap(int device) : arena(memory_size(device) * (device == kHost ? 2 : 4) + (1 << 30)) {}
+
+  Arena arena;
+  gpusim_counters counters{};
+};
+
+struct Heaps {
+  Heaps() {
+    for (int device = kHost; device < device_count(); ++device) all.emplace_back(device);
+  }
+  std::vector<Heap> all;
+};
+
+using LockedRanges = std::multimap<char*, size_t>;
+
+std::atomic<int> accesses{0};
+
+Heap& heap(int device) { return forever<Heaps>().all[device - kHost]; }
+
+// The runtime's kernel arguments would only blur the pinned counters.
+bool counted(Pool pool) { return pool.kind != Pool::kKernarg; }
+
+const Allocations::value_type* allocation_at(const void* pointer) {
+  char* address = static_cast<char*>(const_cast<void*>(pointer));
+  auto found = allocations().upper_bound(address);
+  if (found == allocations().begin()) return nullptr;
+  --found;
+  return address < found->first + round_to_pages(found->second.size) ? &*found : nullptr;
+}
+
+bool may_access(const char* start, size_t size) {
+  if (const auto* found = allocation_at(start)) {
+    return start + size <= found->first + round_to_pages(found->second.size);
+  }
+  for (const Heap& heap : forever<Heaps>().all) {
+    if (heap.arena.contains(start)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Allocations& allocations() { return forever<Allocations>(); }
+
+size_t free_bytes(int device) {
+  const Hold hold(Lock::kMemory);
+  return memory_size(device) - heap(device).counters.bytes;
+}
+
+bool charge(int device, size_t size) {
+  gpusim_counters& counters = heap(device).counters;
+  if (size > memory_size(device) - counters.bytes) return false;
+  ++counters.allocations;
+  counters.bytes += size;
+  counters.peak_bytes = std::max(counters.peak_bytes, counters.bytes);
+  return true;
+}
+
+void refund(int device, size_t size) {
+  ++heap(device).counters.frees;
+  heap(device).counters.bytes -= size;
+}
+
+Access::Access(const void* to, size_t to_size, const void* from, size_t from_size) {
+  const Hold hold(Lock::kMemory);
+  for (const auto& [start, size] : {std::pair(to, to_size), std::pair(from, from_size)}) {
+    if (!may_access(static_cast<const char*>(start), size)) {
+      die("memory access fault: %zu bytes at %p are not allocated", size, start);
+    }
+  }
+  ++accesses;
+}
+
+Access::~Access() { --accesses; }
+
+void wait_for_accesses() {
+  while (accesses > 0) sched_yield();
+}
+
+}  // namespace sim
+
+using namespace sim;
+
+void gpusim_read_counters(int device, gpusim_counters* out) {
+  if (!exists(device)) die("there is no device %d", device);
+  const Hold hold(Lock::kMemory);
+  *out = heap(device).counters;
+}
+
+hsa_status_t hsa_amd_memory_pool_allocate(hsa_amd_memory_pool_t handle, size_t size, uint32_t,
+                                          void** out) {
+  SIM_ENTER();
+  const Pool pool = Pool::of(handle.handle);
+  if (size == 0 || !exists(pool.device)) return HSA_STATUS_ERROR_INVALID_ARGUMENT;
+  if (size > memory_size(pool.device)) return HSA_STATUS_ERROR_INVALID_ALLOCATION;
+  const size_t rounded = round_to_pages(size);
+  const Hold hold(Lock::kMemory);
+  Arena& arena = heap(pool.device).arena;
+  char* start = arena.take(rounded);
+  if (start == nullptr) return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
+  if (counted(pool) && !charge(pool.device, rounded)) {
+    arena.give_back(start, rounded);
+    return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
+  }
+  allocations().emplace(start, Allocation{size, pool});
+  *out = start;
+  return HSA_STATUS_SUCCESS;
+}
+
+hsa_status_t hsa_amd_memory_pool_free(void* pointer) {
+  SIM_ENTER();
+  if (pointer == nullptr) return HSA_STATUS_SUCCESS;
+  const Hold hold(Lock::kMemory);
+  const auto found = allocations().find(static_cast<char*>(pointer));
+  if (found == allocations().end() || found->second.imported) {
+    return HSA_STATUS_ERROR_INVALID_ALLOCATION;
+  }
+  const Allocation& allocation = found->second;
+  const size_t rounded = round_to_pages(allocation.size);
+  heap(allocation.pool.device).arena.give_back(found->first, rounded);
+  if (counted(allocation.pool)) refund(allocation.pool.device, rounded);
+  if (allocation.file >= 0) close(allocation.file);
+  allocations().erase(found);
+  return HSA_STATUS_SUCCESS;
+}
+
+hsa_status_t hsa_amd_memory_lock_to_pool(void* pointer, size_t size, hsa_agent_t*, int,
+                                         hsa_amd_memory_pool_t, uint32_t, void** out) {
+  SIM_ENTER();
+  if (pointer == nullptr || size == 0) return HSA_STATUS_ERROR_INVALID_ARGUMENT;
+  const Hold hold(Lock::kMemory);
+  forever<LockedRanges>().emplace(static_cast<char*>(pointer), size);
+  *out = pointer;
+  return HSA_STATUS_SUCCESS;
+}
+
+hsa_status_t hsa_amd_memory_unlock(void* pointer) {
+  SIM_ENTER();
+  const Hold hold(Lock::kMemory);
+  const bool was_locked = !forever<LockedRanges>().extract(static_cast<char*>(pointer)).empty();
+  return was_locked ? HSA_STATUS_SUCCESS : HSA_STATUS_ERROR;
+}
+
+hsa_status_t hsa_amd_pointer_info(const void* pointer, hsa_amd_pointer_info_t* out,
+                                  void* (*)(size_t), uint32_t* agent_count, hsa_agent_t**) {
+  SIM_ENTER();
+  if (agent_count != nullptr) die("listing the agents that can reach a pointer is not simulated");
+  hsa_amd_pointer_info_t info{};
+  info.size = std::min<uint32_t>(out->size, sizeof info);
+  char* address = static_cast<char*>(const_cast<void*>(pointer));
+  const auto describe = [&](hsa_amd_pointer_type_t type, char* start, size_t size, Pool pool) {
+    info.type = type;
+    info.agentBaseAddress = start;
+    info.hostBaseAddress = pool.device == kHost ? start : nullptr;
+    info.sizeInBytes = size;
+    info.agentOwner = agent_of(pool.device);
+    info.global_flags = pool.global_flags();
+  };
+  const Hold hold(Lock::kMemory);
+  const auto& locked = forever<LockedRanges>();
+  if (const auto* found = allocation_at(pointer)) {
+    describe(found->second.imported ? HSA_EXT_POINTER_TYPE_IPC : HSA_EXT_POINTER_TYPE_HSA,
+             found->first, found->second.size, found->second.pool);
+  } else if (const auto after = locked.upper_bound(address); after != locked.begin()) {
+    const auto [start, size] = *std::prev(after);
+    if (address < start + size) {
+      describe(HSA_EXT_POINTER_TYPE_LOCKED, start, size, {kHost, Pool::kCoarse});
+    }
+  }
+  std::memcpy(out, &info, info.size);
+  return HSA_STATUS_SUCCESS;
+}
