@@ -1,0 +1,177 @@
+#include "device.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+
+#include "pool.h"
+
+namespace gpusim {
+namespace {
+
+// As in the real driver, the list of visible devices ends at its first bad entry.
+std::vector<Device> discover() {
+  const auto count = static_cast<long>(setting("GPUSIM_DEVICES", 2));
+  const Memory memory{.total = setting("GPUSIM_MEMORY", 4096 * kMiB)};
+  std::vector<Device> found;
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  for (int i = 0; visible == nullptr && i < count; ++i) found.push_back({i, memory});
+  while (visible != nullptr) {
+    char* end = nullptr;
+    const long index = std::strtol(visible, &end, 10);
+    if (end == visible || index < 0 || index >= count) break;
+    found.push_back({static_cast<int>(index), memory});
+    visible = *end == ',' ? end + 1 : nullptr;
+  }
+  return found;
+}
+
+CUresult check(const void* out, CUdevice device) {
+  REQUIRE(out, INVALID_VALUE);
+  REQUIRE(is_device(device), INVALID_DEVICE);
+  return CUDA_SUCCESS;
+}
+
+CUresult get_count(int* count) {
+  REQUIRE(count, INVALID_VALUE);
+  *count = static_cast<int>(devices().size());
+  return CUDA_SUCCESS;
+}
+
+CUresult get_device(CUdevice* device, int ordinal) {
+  TRY(check(device, ordinal));
+  *device = ordinal;
+  return CUDA_SUCCESS;
+}
+
+CUresult get_name(char* name, int length, CUdevice device) {
+  TRY(check(name, device));
+  REQUIRE(length > 0, INVALID_VALUE);
+  std::snprintf(name, length, "Simulated CUDA device");
+  return CUDA_SUCCESS;
+}
+
+CUresult get_uuid(CUuuid* uuid, CUdevice device) {
+  TRY(check(uuid, device));
+  std::memcpy(uuid->bytes, "gpusim-cuda-dev", sizeof uuid->bytes);
+  uuid->bytes[15] = static_cast<char>(devices()[device].physical);
+  return CUDA_SUCCESS;
+}
+
+CUresult get_bus_id(char* text, int length, CUdevice device) {
+  TRY(check(text, device));
+  REQUIRE(length > 0, INVALID_VALUE);
+  std::snprintf(text, length, "0000:%02X:00.0", devices()[device].physical + 1);
+  return CUDA_SUCCESS;
+}
+
+CUresult get_total(size_t* bytes, CUdevice device) {
+  TRY(check(bytes, device));
+  *bytes = memory_of(device).total;
+  return CUDA_SUCCESS;
+}
+
+int attribute_value(CUdevice_attribute attribute, CUdevice device) {
+  switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+      return 8;
+    case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
+    case CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT:
+      return 32;
+    case CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT:
+      return 512;
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
+      return 1024;
+    case CU_DEVICE_ATTRIBUTE_MAX_PITCH:
+      return INT32_MAX;
+    case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
+      return devices()[device].physical + 1;
+    case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
+    case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
+    case CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM:
+    case CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
+    case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS:
+    case CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS:
+    case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED:
+      return 1;
+    default:
+      return 0;
+  }
+}
+
+CUresult get_attribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  TRY(check(value, device));
+  REQUIRE(attribute > 0 && attribute < CU_DEVICE_ATTRIBUTE_MAX, INVALID_VALUE);
+  *value = attribute_value(attribute, device);
+  return CUDA_SUCCESS;
+}
+
+CUresult get_capability(int* major, int* minor, CUdevice device) {
+  TRY(get_attribute(major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device));
+  return get_attribute(minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+}
+
+CUresult can_access_peer(int* answer, CUdevice device, CUdevice peer) {
+  TRY(check(answer, device));
+  TRY(check(answer, peer));
+  *answer = device != peer;
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+std::vector<Device>& devices() {
+  static auto& all = *new std::vector<Device>(discover());
+  return all;
+}
+
+bool is_device(int device) { return device >= 0 && device < static_cast<int>(devices().size()); }
+
+Memory& memory_of(int device) {
+  static Memory host{.total = 65536 * kMiB};
+  return device == GPUSIM_PINNED_HOST ? host : devices()[device].memory;
+}
+
+std::unique_ptr<Charge> Charge::take(int device, size_t bytes, Kind kind) {
+  Memory& memory = memory_of(device);
+  const auto fits = [&] { return kind == kManaged || bytes <= memory.total - memory.taken; };
+  if (!fits()) reclaim_from_pools(device, bytes - (memory.total - memory.taken));
+  return fits() ? std::make_unique<Charge>(memory, bytes, kind) : nullptr;
+}
+
+Charge::Charge(Memory& memory, size_t bytes, Kind kind)
+    : memory_(memory), bytes_(bytes), kind_(kind) {
+  if (kind != kManaged) memory.taken += bytes;
+  if (kind == kOverhead) return;
+  ++memory.counters.allocations;
+  memory.counters.bytes += bytes;
+  memory.counters.peak_bytes = std::max(memory.counters.peak_bytes, memory.counters.bytes);
+}
+
+Charge::~Charge() {
+  shrink(bytes_);
+  if (kind_ != kOverhead) ++memory_.counters.frees;
+}
+
+void Charge::shrink(size_t bytes) {
+  bytes_ -= bytes;
+  if (kind_ != kManaged) memory_.taken -= bytes;
+  if (kind_ != kOverhead) memory_.counters.bytes -= bytes;
+}
+
+EXPORT(cuDeviceGetCount, 2000, get_count, 1);
+EXPORT(cuDeviceGet, 2000, get_device, 2);
+EXPORT(cuDeviceGetName, 2000, get_name, 3);
+EXPORT(cuDeviceGetUuid, 9020, get_uuid, 2);
+EXPORT(cuDeviceGetUuid_v2, 11040, get_uuid, 2);
+EXPORT(cuDeviceGetPCIBusId, 4010, get_bus_id, 3);
+EXPORT(cuDeviceTotalMem_v2, 3020, get_total, 2);
+EXPORT(cuDeviceGetAttribute, 2000, get_attribute, 3);
+EXPORT(cuDeviceComputeCapability, 2000, get_capability, 3);
+EXPORT(cuDeviceCanAccessPeer, 4000, can_access_peer, 3);
+
+}  // namespace gpusim
