@@ -1,0 +1,1 @@
+"""The parts of scripts/gpu-check. Standard library only: a GPU machine may have nothing else."""

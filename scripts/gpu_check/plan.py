@@ -1,0 +1,104 @@
+"""What is run, and in which modes. A new mode or workload is one more entry here."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass, field
+
+from .build import SOURCES
+
+CAP = 1 << 30
+
+
+@dataclass(frozen=True)
+class Mode:
+    name: str
+    knobs: dict[str, str]
+    # Keys, as patterns, of the facts that this mode is documented to change.
+    gives_up: tuple[str, ...] = ()
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {f"VRAMSHIM_{knob}": value for knob, value in self.knobs.items()}
+
+    @property
+    def pools(self) -> bool:
+        return self.knobs.get("POOL") != "off"
+
+
+_IPC = ("ipc.*", "ipc_reader*")
+_WAITS = ("waits.*", "peer_waits.*", "late_capture.*cuMemFree")
+# A piece of a chunk never reaches the driver's free, and so not its check for a capture.
+_PIECES = ("capture.cuMemFree*",)
+_FAST = {"POOL": "arena", "ASYNC": "pool", "FREE": "async"}
+
+MODES = [
+    Mode("default", {}),
+    Mode("POOL=off", {"POOL": "off"}),
+    Mode("POOL=arena", {"POOL": "arena"}, _IPC + _PIECES),
+    Mode("ASYNC=pool", {"ASYNC": "pool"}),
+    Mode("FREE=async", {"FREE": "async"}, _WAITS),
+    Mode("fast", _FAST, _IPC + _PIECES + _WAITS),
+]
+# Shows a fill that lands on live data, or breaks a capture.
+POISONED = Mode("FILL=poison", {"FILL": "poison"})
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    program: str  # one of build.PROGRAMS, or a Python module that has a script in frameworks/
+    cases: str
+    reuses: bool = False  # it frees and asks again, so a pool must score hits
+    env: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def command(self) -> list[str]:
+        script = SOURCES / f"frameworks/use_{self.program}.py"
+        start = [sys.executable, "-B", str(script)] if script.exists() else [f"./{self.program}"]
+        return start + self.cases.split()
+
+
+_RUNTIME = "reuse pitched pinned_and_managed no_early_reuse threads graph pointers reset"
+_JAX = {"XLA_PYTHON_CLIENT_ALLOCATOR": "platform", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+_UNCACHED = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+_ASYNC = {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
+
+# Each must print the same without the shim and in every mode.
+COMPARED = [
+    Workload("driver API", "driver", "addresses reuse pointers pinned graph ipc", reuses=True),
+    Workload("waits", "driver", "waits peer_waits"),
+    Workload("capture", "driver", "capture"),
+    Workload("late capture", "driver", "late_capture"),
+    Workload("static runtime", "static", _RUNTIME, reuses=True),
+    Workload("shared runtime", "shared", _RUNTIME, reuses=True),
+    Workload("Thrust", "thrust", "sort", reuses=True),
+    Workload("cuBLAS", "cublas", "gemm", reuses=True),
+]
+
+# Refused by the cap, each must print what it prints when the device itself refuses.
+REFUSED = [
+    Workload("driver API refusal", "driver", "refusal"),
+    Workload("static runtime refusal", "static", "refusal"),
+    Workload("shared runtime refusal", "shared", "refusal"),
+]
+
+FRAMEWORKS_COMPARED = [
+    Workload("PyTorch", "torch", "compute pinned graph", reuses=True),
+    Workload("CuPy", "cupy", "compute", reuses=True),
+    Workload("JAX", "jax", "compute", reuses=True, env=_JAX),
+    Workload("PyTorch, uncached", "torch", "compute", reuses=True, env=_UNCACHED),
+    Workload("PyTorch, cudaMallocAsync", "torch", "compute graph", env=_ASYNC),
+]
+
+FRAMEWORKS_REFUSED = [
+    Workload("PyTorch refusal", "torch", "refusal"),
+    Workload("CuPy refusal", "cupy", "refusal"),
+    Workload("JAX refusal", "jax", "refusal", env=_JAX),
+]
+
+TIMED = [
+    Workload("driver timings", "driver", "time_plain time_stream_ordered time_pinned"),
+    Workload("runtime timings", "static", "time_runtime"),
+    Workload("Thrust timings", "thrust", "time_thrust"),
+]
