@@ -1,5 +1,7 @@
 """Runs programs without and with the shim, on a simulated device."""
 
+from __future__ import annotations
+
 import json
 import os
 import re
@@ -139,8 +141,11 @@ class Platform:
         return [self.program(first) if isinstance(first, str) else first, *rest]
 
     def environment(self, shim=False, env=None, **knobs):
-        # conda's library has an RPATH that outranks LD_LIBRARY_PATH.
-        preload = [SHIM] * shim + [self.simulator] * (self.name == "hip6")
+        preload = [SHIM] if shim else []
+        if self.name == "hip6":
+            # conda's runtime has an RPATH that outranks LD_LIBRARY_PATH, and needs its own
+            # libstdc++ where the simulator would bring the system's.
+            preload += [DEPS / "hip6/lib/libstdc++.so.6", self.simulator]
         return {
             "LD_LIBRARY_PATH": self.simulator.parent,
             "LD_PRELOAD": ":".join(map(str, preload)) or None,

@@ -1,0 +1,39 @@
+"""While any stream is being captured, the pool steps aside."""
+
+from harness import GIB, MIB, OK, OUT_OF_MEMORY, steps
+
+RELAXED = 2
+
+
+def test_allocating_and_freeing_in_a_capture_give_the_native_codes_and_status(gpu):
+    run = gpu.same(["capture", "every-mode"])
+    assert run["global.same.alloc"] != OK
+    assert run["relaxed.same.alloc"] == run["relaxed.same.alloc.end"] == OK
+
+
+def test_pooling_resumes_when_the_last_capture_ends_fails_or_loses_its_stream(gpu):
+    run = gpu.shimmed(["capture", "every-ending"])
+    for label in ("one_still_open", "stray_end", "second_begin"):
+        assert run[f"{label}.misses"] == 10, label
+    for label in ("ended", "failed_begin", "destroyed"):
+        assert run[f"{label}.misses"] == 0, label
+
+
+def test_pooling_resumes_when_a_reset_ends_the_capture(gpu):
+    assert gpu.shimmed(["capture", "ended-by-reset"])["reset.misses"] == 0
+
+
+def test_a_free_does_not_break_a_capture_on_another_device(gpu):
+    run = gpu.same(["capture", "on-other-device"])
+    assert run["free"] == run["end"] == OK
+
+
+def test_in_a_capture_the_cache_makes_room_and_the_cap_holds(gpu):
+    script = steps(
+        [f"pairs {100 * MIB} 1", f"capture {RELAXED}"],
+        [f"alloc all {GIB}", f"alloc more {MIB}", "end-capture end", "driver end"],
+    )
+    run = gpu.shimmed(script, LIMIT="1GiB")
+    assert (run["all"], run["more"], run["end"]) == (OK, OUT_OF_MEMORY, OK)
+    assert run["end.peak"] == run.device()["reserved_bytes"] == GIB
+    assert run.device()["misses"]["capture"] == 1

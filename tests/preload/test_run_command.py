@@ -1,0 +1,135 @@
+"""`vramshim run`."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import sys
+import time
+
+import pytest
+
+from harness import CLI, GIB, MIB, OUT_OF_MEMORY, PROGRAMS, SHIM, execute, finish, start, steps
+
+FLAGS = ["--limit", "--stats", "--pool", "--cache", "--headroom", "--disable", "--log"]
+PAIRS = steps(f"pairs {MIB} 10", "driver end", "info end", f"alloc big {2 * GIB}")
+
+
+def launch(platform, flags, command=PAIRS, env=None, cli=CLI):
+    return platform.native([cli, "run", *flags, "--", *platform.argv(command)], env)
+
+
+def test_the_program_is_pooled_capped_and_reported(gpu):
+    run = launch(gpu, ["--limit", "1GiB", "--stats=out.json"])
+    assert (run["end.allocations"], run["end.total"], run["big"]) == (1, GIB, OUT_OF_MEMORY)
+    assert json.loads((gpu.folder / "out.json").read_text())["devices"][0]["refusals"] == 1
+    assert run.messages == run.said("refused")
+
+
+@pytest.mark.parametrize(
+    "flags", [["--pool", "off"], ["--cache", "0"], ["--headroom", "100%"], ["--disable=1"]]
+)
+def test_each_knob_is_a_flag(any_gpu, flags):
+    assert launch(any_gpu, flags)["end.allocations"] == 10
+
+
+def test_a_flag_outranks_its_variable_and_other_variables_still_count(any_gpu):
+    env = {"VRAMSHIM_LIMIT": "3GiB", "VRAMSHIM_POOL": "off"}
+    run = launch(any_gpu, ["--limit", "1GiB", "--log", "off", "--stats", "off"], env=env)
+    assert (run["end.total"], run["end.allocations"], run.err) == (GIB, 10, "")
+
+
+def test_arguments_reach_the_program_untouched():
+    words = ["--limit", "--help", "two words", "", "--", "$HOME", "[a,b]"]
+    run = execute([CLI, "run", "--", "printf", "%s\\n", *words])
+    assert (run.out.splitlines(), run.err) == (words, "")
+
+
+def test_an_existing_preload_is_kept():
+    other = PROGRAMS / "liblookalike.so"
+    run = execute([CLI, "run", "--", "cat", "/proc/self/maps"], {"LD_PRELOAD": other})
+    assert str(other) in run.out
+    assert str(SHIM.resolve()) in run.out
+
+
+@pytest.mark.parametrize(("commands", "libraries"), [(".", "."), ("bin", "lib")])
+def test_the_library_is_found_after_a_move_and_through_a_link(tmp_path, commands, libraries):
+    for source, folder in ((CLI, commands), (SHIM, libraries)):
+        (tmp_path / "prefix" / folder).mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, tmp_path / "prefix" / folder)
+    (tmp_path / "link").symlink_to(tmp_path / "prefix" / commands / "vramshim")
+    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    run = execute(["link", "run", "--", "cat", "/proc/self/maps"], env, "/")
+    assert str((tmp_path / "prefix" / libraries / SHIM.name).resolve()) in run.out
+
+
+def test_a_library_in_a_folder_with_a_space_is_preloaded_or_the_program_is_not_started(tmp_path):
+    folder = tmp_path / "two words"
+    folder.mkdir()
+    for source in (CLI, SHIM):
+        shutil.copy(source, folder)
+    run = execute([folder / CLI.name, "run", "--", "cat", "/proc/self/maps"], code=None)
+    assert SHIM.name in run.out if run.code == 0 else (run.out == "" and run.err != "")
+
+
+@pytest.mark.parametrize("status", [0, 1, 2, 42])
+def test_the_exit_status_is_the_programs(status):
+    assert execute([CLI, "run", "--", "sh", "-c", f"exit {status}"], code=None).code == status
+
+
+def test_a_program_killed_by_a_signal_ends_the_command_the_same_way():
+    run = execute([CLI, "run", "--", "sh", "-c", "kill -TERM $$"], code=None)
+    assert run.code == -signal.SIGTERM
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGHUP", "SIGUSR1"])
+def test_signals_reach_the_program(tmp_path, name):
+    program = (
+        f"import signal, sys, time; signal.signal(signal.{name}, lambda *_: sys.exit(43)); "
+        "open('ready', 'w').close(); [time.sleep(0.01) for _ in range(3000)]"
+    )
+    process = start([CLI, "run", "--", sys.executable, "-c", program], cwd=tmp_path)
+    while not (tmp_path / "ready").exists() and process.poll() is None:
+        time.sleep(0.005)
+    process.send_signal(getattr(signal, name))
+    assert finish(process, code=None).code == 43
+
+
+def test_a_program_that_does_not_exist_gives_127():
+    assert "no-such-program" in execute([CLI, "run", "--", "no-such-program"], code=127).err
+
+
+@pytest.mark.parametrize(
+    ("knob", "text"),
+    [("limit", "8"), ("limit", "lots"), ("pool", "slabs"), ("cache", "1X"), ("log", "chatty")],
+)
+@pytest.mark.parametrize("given_as", ["flag", "variable"])
+def test_a_bad_value_gives_2_without_starting_the_program(knob, text, given_as):
+    flags = [f"--{knob}", text] if given_as == "flag" else []
+    env = {} if flags else {f"VRAMSHIM_{knob.upper()}": text}
+    run = execute([CLI, "run", *flags, "--", "echo", "started"], env, code=2)
+    (line,) = run.err.splitlines()
+    assert knob in line.lower()
+    assert text in line
+    assert run.out == ""
+
+
+@pytest.mark.parametrize(
+    "words",
+    [[], ["run"], ["run", "--"], ["walk"], ["run", "--limt", "1G", "--", "echo", "started"]],
+)
+def test_wrong_usage_gives_2_and_a_message(words):
+    run = execute([CLI, *words], code=2)
+    assert run.err
+    assert "started" not in run.out
+
+
+def test_help_lists_the_command_and_every_flag():
+    assert "run" in execute([CLI, "--help"]).out
+    text = execute([CLI, "run", "--help"]).out
+    assert [flag for flag in FLAGS if flag not in text] == []
+
+
+def test_version_is_printed():
+    assert re.search(r"\d+\.\d+\.\d+", execute([CLI, "--version"]).out)
