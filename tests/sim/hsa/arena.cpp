@@ -27,18 +27,29 @@ Arena::Arena(size_t size) : start_(reserve(nullptr, size)), size_(size) {
 }
 
 char* Arena::take(size_t size) {
-  const auto best = gaps_by_size_.lower_bound({size, nullptr});
-  if (best == gaps_by_size_.end()) return nullptr;
-  const auto [gap, start] = *best;
-  if (mprotect(start, size, PROT_READ | PROT_WRITE) != 0) die("cannot map %zu bytes", size);
-  remove_gap(start, gap);
-  if (gap > size) add_gap(start + size, gap - size);
+  char* start = take_addresses(size);
+  if (start != nullptr && mprotect(start, size, PROT_READ | PROT_WRITE) != 0) {
+    die("cannot map %zu bytes", size);
+  }
   return start;
 }
 
 void Arena::give_back(char* start, size_t size) {
   const int protection = gaps_.size() < kMostGuardedGaps ? PROT_NONE : PROT_READ | PROT_WRITE;
   if (map_blank(start, size, protection) == nullptr) die("cannot unmap %zu bytes", size);
+  give_back_addresses(start, size);
+}
+
+char* Arena::take_addresses(size_t size) {
+  const auto best = gaps_by_size_.lower_bound({size, nullptr});
+  if (best == gaps_by_size_.end()) return nullptr;
+  const auto [gap, start] = *best;
+  remove_gap(start, gap);
+  if (gap > size) add_gap(start + size, gap - size);
+  return start;
+}
+
+void Arena::give_back_addresses(char* start, size_t size) {
   if (const auto after = gaps_.find(start + size); after != gaps_.end()) {
     size += after->second;
     remove_gap(after->first, after->second);

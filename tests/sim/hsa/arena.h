@@ -15,6 +15,10 @@ class Arena {
   char* take(size_t size);
   void give_back(char* start, size_t size);
 
+  // The same, but the pages stay inaccessible.
+  char* take_addresses(size_t size);
+  void give_back_addresses(char* start, size_t size);
+
   bool contains(const char* address) const { return address >= start_ && address < start_ + size_; }
 
  private:

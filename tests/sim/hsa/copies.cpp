@@ -31,7 +31,9 @@ Job linear_copy(void* to, const void* from, size_t size) {
 
 void copy(Surface to, Surface from, Extent extent) {
   if (extent.bytes == 0 || extent.rows == 0 || extent.slices == 0) return;
-  const Access access(to.start, span(to, extent), from.start, span(from, extent));
+  to.start = resolve(to.start, span(to, extent));
+  from.start = resolve(from.start, span(from, extent));
+  const Access access;
   for (size_t z = 0; z < extent.slices; ++z) {
     for (size_t y = 0; y < extent.rows; ++y) {
       std::memmove(to.at(0, y, z).start, from.at(0, y, z).start, extent.bytes);
@@ -41,7 +43,9 @@ void copy(Surface to, Surface from, Extent extent) {
 
 void fill(char* to, size_t size, const char* pattern, size_t pattern_size) {
   if (size == 0) return;
-  const Access access(to, size, pattern, pattern_size);
+  to = resolve(to, size);
+  pattern = resolve(pattern, pattern_size);
+  const Access access;
   size_t done = std::min(size, pattern_size);
   std::memcpy(to, pattern, done);
   for (; done < size; done *= 2) std::memcpy(to + done, to, std::min(done, size - done));

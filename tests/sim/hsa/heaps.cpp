@@ -9,6 +9,7 @@
 #include "arena.h"
 #include "entry.h"
 #include "lock.h"
+#include "locked.h"
 
 namespace sim {
 namespace {
@@ -27,8 +28,6 @@ struct Heaps {
   }
   std::vector<Heap> all;
 };
-
-using LockedRanges = std::multimap<char*, size_t>;
 
 std::atomic<int> accesses{0};
 
@@ -78,13 +77,17 @@ void refund(int device, size_t size) {
   heap(device).counters.bytes -= size;
 }
 
-Access::Access(const void* to, size_t to_size, const void* from, size_t from_size) {
+char* resolve(const void* start, size_t size) {
   const Hold hold(Lock::kMemory);
-  for (const auto& [start, size] : {std::pair(to, to_size), std::pair(from, from_size)}) {
-    if (!may_access(static_cast<const char*>(start), size)) {
-      die("memory access fault: %zu bytes at %p are not allocated", size, start);
-    }
+  char* real = behind_alias(static_cast<char*>(const_cast<void*>(start)));
+  if (real == nullptr || !may_access(real, size)) {
+    die("memory access fault: %zu bytes at %p are not allocated", size, start);
   }
+  return real;
+}
+
+Access::Access() {
+  const Hold hold(Lock::kMemory);
   ++accesses;
 }
 
@@ -141,23 +144,6 @@ hsa_status_t hsa_amd_memory_pool_free(void* pointer) {
   return HSA_STATUS_SUCCESS;
 }
 
-hsa_status_t hsa_amd_memory_lock_to_pool(void* pointer, size_t size, hsa_agent_t*, int,
-                                         hsa_amd_memory_pool_t, uint32_t, void** out) {
-  SIM_ENTER();
-  if (pointer == nullptr || size == 0) return HSA_STATUS_ERROR_INVALID_ARGUMENT;
-  const Hold hold(Lock::kMemory);
-  forever<LockedRanges>().emplace(static_cast<char*>(pointer), size);
-  *out = pointer;
-  return HSA_STATUS_SUCCESS;
-}
-
-hsa_status_t hsa_amd_memory_unlock(void* pointer) {
-  SIM_ENTER();
-  const Hold hold(Lock::kMemory);
-  const bool was_locked = !forever<LockedRanges>().extract(static_cast<char*>(pointer)).empty();
-  return was_locked ? HSA_STATUS_SUCCESS : HSA_STATUS_ERROR;
-}
-
 hsa_status_t hsa_amd_pointer_info(const void* pointer, hsa_amd_pointer_info_t* out,
                                   void* (*)(size_t), uint32_t* agent_count, hsa_agent_t**) {
   SIM_ENTER();
@@ -174,15 +160,12 @@ hsa_status_t hsa_amd_pointer_info(const void* pointer, hsa_amd_pointer_info_t* o
     info.global_flags = pool.global_flags();
   };
   const Hold hold(Lock::kMemory);
-  const auto& locked = forever<LockedRanges>();
   if (const auto* found = allocation_at(pointer)) {
     describe(found->second.imported ? HSA_EXT_POINTER_TYPE_IPC : HSA_EXT_POINTER_TYPE_HSA,
              found->first, found->second.size, found->second.pool);
-  } else if (const auto after = locked.upper_bound(address); after != locked.begin()) {
-    const auto [start, size] = *std::prev(after);
-    if (address < start + size) {
-      describe(HSA_EXT_POINTER_TYPE_LOCKED, start, size, {kHost, Pool::kCoarse});
-    }
+  } else if (const LockedRange range = locked_range_at(address); range.size != 0) {
+    describe(HSA_EXT_POINTER_TYPE_LOCKED, range.host, range.size, {kHost, Pool::kCoarse});
+    info.agentBaseAddress = range.alias;
   }
   std::memcpy(out, &info, info.size);
   return HSA_STATUS_SUCCESS;

@@ -11,11 +11,14 @@ inline size_t round_to_pages(size_t size) { return (size + kPage - 1) / kPage * 
 
 size_t free_bytes(int device);
 
-// Held while the device moves data. Aborts, as a GPU's page fault does, if either range is in
-// simulated memory but not inside one live allocation.
+// Where the host finds a range that the device is about to touch. Aborts, as a GPU's page fault
+// does, if the range is in simulated memory but not inside one live allocation.
+char* resolve(const void* start, size_t size);
+
+// Held while the device moves data. No lock may be taken under it.
 class Access {
  public:
-  Access(const void* to, size_t to_size, const void* from, size_t from_size);
+  Access();
   ~Access();
   Access(const Access&) = delete;
   Access& operator=(const Access&) = delete;

@@ -5,7 +5,8 @@
 
 namespace sim {
 
-struct Image {
+// Padded, because HIP copies a hardware descriptor of 48 bytes from where the handle points.
+struct alignas(64) Image {
   Surface surface;
   size_t element_size;
 

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "entry.h"
+#include "heaps.h"
 #include "images.h"
 
 namespace sim {
@@ -27,6 +28,10 @@ struct Arguments {
   size_t u32(size_t index) const { return get<uint32_t>(index); }
   size_t u64(size_t index) const { return get<uint64_t>(index); }
   char* pointer(size_t index) const { return reinterpret_cast<char*>(u64(index)); }
+  template <class T>
+  T* word(size_t index) const {
+    return pointer(index) ? reinterpret_cast<T*>(resolve(pointer(index), sizeof(T))) : nullptr;
+  }
   const Image& image(size_t index) const { return *reinterpret_cast<Image*>(u64(index)); }
 };
 
@@ -118,17 +123,17 @@ void copy_image(const Arguments& args) {
 
 // A 32-bit target, a 64-bit target (one is null), and the value.
 void write_value(const Arguments& args) {
-  if (auto* narrow = reinterpret_cast<uint32_t*>(args.pointer(0))) {
+  if (auto* narrow = args.word<uint32_t>(0)) {
     __atomic_store_n(narrow, args.u32(2), __ATOMIC_RELEASE);
   } else {
-    __atomic_store_n(reinterpret_cast<uint64_t*>(args.pointer(1)), args.u64(2), __ATOMIC_RELEASE);
+    __atomic_store_n(args.word<uint64_t>(1), args.u64(2), __ATOMIC_RELEASE);
   }
 }
 
 // As above, then the comparison (at least, equal, and, nor) and a mask.
 void wait_for_value(const Arguments& args) {
-  const auto* narrow = reinterpret_cast<uint32_t*>(args.pointer(0));
-  const auto* wide = reinterpret_cast<uint64_t*>(args.pointer(1));
+  const auto* narrow = args.word<uint32_t>(0);
+  const auto* wide = args.word<uint64_t>(1);
   const uint64_t operand = narrow ? args.u32(2) : args.u64(2);
   const uint64_t mask = narrow ? args.u32(4) : args.u64(4);
   for (;; usleep(50)) {

@@ -1,9 +1,29 @@
 # A libhsa-runtime64.so.1 made of host memory and threads, on which the real HIP runtime runs.
 hsa_simulator = shared_library('hsa-runtime64',
   'agents.cpp', 'arena.cpp', 'copies.cpp', 'entry.cpp', 'heaps.cpp', 'images.cpp', 'ipc.cpp',
-  'kernels.cpp', 'loader.cpp', 'lock.cpp', 'metadata.cpp', 'queues.cpp', 'signals.cpp',
-  'system.cpp', 'unused.cpp', 'vmem.cpp', 'workers.cpp',
+  'kernels.cpp', 'loader.cpp', 'lock.cpp', 'locked.cpp', 'metadata.cpp', 'queues.cpp',
+  'signals.cpp', 'system.cpp', 'unused.cpp', 'vmem.cpp', 'workers.cpp',
   soversion: '1',
   dependencies: [hip_headers, threads],
   link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map', '-Wl,-z,nodelete'],
   link_depends: 'exports.map')
+
+# The same checks run on the system's HIP runtime and, where scripts/setup put it there, on 6.3.
+selfcheck_code = static_library('hsa-selfcheck',
+  'selfcheck.cpp', 'selfcheck_copies.cpp', 'selfcheck_memory.cpp', 'selfcheck_streams.cpp',
+  dependencies: hip_headers)
+selfcheck_runtimes = {'system': cpp.find_library('amdhip64', required: false)}
+selfcheck_hip6 = meson.project_source_root() / '.deps/hip6/lib'
+if fs.exists(selfcheck_hip6 / 'libamdhip64.so.6')
+  selfcheck_runtimes += {'hip6': declare_dependency(link_args: [
+    selfcheck_hip6 / 'libamdhip64.so.6', '-Wl,-rpath,' + selfcheck_hip6, '-Wl,--allow-shlib-undefined'])}
+endif
+foreach name, runtime : selfcheck_runtimes
+  if runtime.found()
+    test('hsa-simulator-' + name,
+      executable('selfcheck-' + name, link_whole: selfcheck_code, link_with: hsa_simulator,
+        dependencies: [runtime, threads]),
+      env: {'GPUSIM_DEVICES': '2', 'GPUSIM_MEMORY': '25769803776'},  # 24 GiB
+      timeout: 120)
+  endif
+endforeach
