@@ -2,6 +2,7 @@
 
 #include "graph.h"
 #include "pool.h"
+#include "vmm.h"
 
 namespace gpusim {
 namespace {
@@ -33,7 +34,7 @@ std::shared_ptr<Range> take_host_range(size_t size) {
 
 bool is_device_address(CUdeviceptr address) {
   return small_space.contains(address) || large_space.contains(address) ||
-         is_graph_address(address);
+         is_graph_address(address) || reservation_around(address).second != 0;
 }
 
 bool is_pinned_address(CUdeviceptr address) { return host_space.contains(address); }

@@ -75,30 +75,38 @@ CUresult get_version(int* version) {
 
 CUresult look_up(const char* symbol, void** address, int version, cuuint64_t flags,
                  CUdriverProcAddressQueryResult* status) {
-  REQUIRE(symbol && address && version <= driver_version(), INVALID_VALUE);
-  REQUIRE(flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM, INVALID_VALUE);
-  const auto rank = [](const Export* e) {
-    return std::pair(e->kind == Export::kPerThread, e->since);
-  };
+  constexpr cuuint64_t kPerThread = CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
+  REQUIRE(symbol && address && version <= driver_version() && flags < 2 * kPerThread,
+          INVALID_VALUE);
   const Export* best = nullptr;
-  auto miss = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
-  for (const Export* entry = exports; entry != nullptr; entry = entry->next) {
-    const std::string_view name = entry->name;
-    if (name.substr(0, name.find('_')) != symbol || entry->since > driver_version()) continue;
-    if (entry->kind == Export::kPerThread && flags != CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM)
-      continue;
-    miss = CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
-    if (entry->since <= version && (best == nullptr || rank(entry) > rank(best))) best = entry;
-  }
+  // A function with per-thread twins never falls back to its other forms, whatever the version.
+  const auto search = [&](bool per_thread) {
+    bool exists = false;
+    for (const Export* entry = exports; entry != nullptr; entry = entry->next) {
+      const std::string_view name = entry->name;
+      if (name.substr(0, name.find('_')) != symbol || entry->since > driver_version()) continue;
+      if ((entry->kind == Export::kPerThread) != per_thread) continue;
+      exists = true;
+      if (entry->since <= version && (best == nullptr || entry->since > best->since)) best = entry;
+    }
+    return exists;
+  };
+  const bool exists = ((flags & kPerThread) != 0 && search(true)) || search(false);
+  const auto miss =
+      exists ? CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
   *address = best != nullptr ? best->address : nullptr;
   put(status, best != nullptr ? CU_GET_PROC_ADDRESS_SUCCESS : miss);
   return CUDA_SUCCESS;
 }
 
-// The first ABI has no status, so a miss is an error.
+// The first ABI has no status, so a miss is an error, and leaves the output alone.
 CUresult look_up_v1(const char* symbol, void** address, int version, cuuint64_t flags) {
-  TRY(look_up(symbol, address, version, flags, nullptr));
-  return *address != nullptr ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+  REQUIRE(address, INVALID_VALUE);
+  void* found;
+  TRY(look_up(symbol, &found, version, flags, nullptr));
+  REQUIRE(found, NOT_FOUND);
+  *address = found;
+  return CUDA_SUCCESS;
 }
 
 // The tables are private interfaces, so NVIDIA's runtime stops here.

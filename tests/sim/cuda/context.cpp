@@ -42,6 +42,8 @@ void deactivate(Context& context) {
   destroy_streams(context);
   destroy_events(context);
   destroy_allocations(context);
+  destroy_arrays(context);
+  destroy_modules(context);
   context.barrier.clear();
   context.peers.clear();
   context.overhead.reset();

@@ -57,5 +57,7 @@ CUresult find_context(CUcontext handle, Context*& context);  // null means the c
 void destroy_streams(Context& context);
 void destroy_events(const Context& context);
 void destroy_allocations(const Context& context);
+void destroy_arrays(const Context& context);
+void destroy_modules(const Context& context);
 
 }  // namespace gpusim

@@ -78,7 +78,8 @@ CUresult allocate_host(void** pointer, size_t size) {
   return allocate_host_with_flags(pointer, size, 0);
 }
 
-// Withdrawn first, so that a second free during the wait is an error.
+// It needs no current context: numba's close() frees with none. The allocation is withdrawn first,
+// so that a second free during the wait is an error.
 CUresult wait_and_free(Allocation& allocation) {
   TRY(check_unsafe_call());
   withdraw(allocation);
@@ -89,8 +90,6 @@ CUresult wait_and_free(Allocation& allocation) {
 }
 
 CUresult free_device(CUdeviceptr address) {
-  Context* context;
-  TRY(current_context(context));
   if (address == 0) return CUDA_SUCCESS;
   const auto allocation = allocation_at(address);
   REQUIRE(allocation && is_freeable(*allocation), INVALID_VALUE);
@@ -98,8 +97,6 @@ CUresult free_device(CUdeviceptr address) {
 }
 
 CUresult free_host(void* pointer) {
-  Context* context;
-  TRY(current_context(context));
   if (pointer == nullptr) return CUDA_SUCCESS;
   const auto allocation = allocation_at(as_address(pointer));
   REQUIRE(allocation && allocation->kind == Allocation::kPinned, INVALID_VALUE);
@@ -128,8 +125,6 @@ CUresult register_host(void* pointer, size_t size, unsigned flags) {
 }
 
 CUresult unregister_host(void* pointer) {
-  Context* context;
-  TRY(current_context(context));
   REQUIRE(pointer, INVALID_VALUE);
   const auto allocation = allocation_at(as_address(pointer));
   REQUIRE(allocation && allocation->kind == Allocation::kRegistered, HOST_MEMORY_NOT_REGISTERED);

@@ -17,9 +17,6 @@ bool Operand::resolve(size_t width, size_t height) {
     if (address + extent <= end) return valid = true;
     if (allocation->kind != Allocation::kMapped) break;
     allocation = allocation_at(end);
-    // The bytes of two reservations are not adjacent, even where their addresses are.
-    if (allocation && allocation->data != allocations.back()->data + allocations.back()->size)
-      break;
   }
   return false;
 }

@@ -3,6 +3,7 @@
 
 #include "allocation.h"
 #include "pool.h"
+#include "vmm.h"
 
 namespace gpusim {
 namespace {
@@ -19,6 +20,9 @@ CUresult describe(void* out, CUpointer_attribute attribute, CUdeviceptr address,
   static const Allocation& nothing = *new Allocation{};
   const Allocation& found = known != nullptr ? *known : nothing;
   const bool managed = found.kind == Allocation::kManaged;
+  const bool mapped = found.kind == Allocation::kMapped;
+  const auto [start, size] =
+      mapped ? reservation_around(address) : std::pair(found.base, found.size);
   REQUIRE(out, INVALID_VALUE);
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
@@ -41,12 +45,13 @@ CUresult describe(void* out, CUpointer_attribute attribute, CUdeviceptr address,
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
       return answer<unsigned>(out, known != nullptr && found.kind == Allocation::kDevice);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-      return answer(out, found.base);
+      return answer(out, start);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-      return answer(out, found.size);
+      return answer(out, size);
     case CU_POINTER_ATTRIBUTE_MAPPED:
       return answer<unsigned>(out, known != nullptr);
     case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
+      return answer(out, mapped ? found.flags : 0U);
     case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE:
       return answer(out, 0U);
     case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS:

@@ -61,6 +61,7 @@ CASE(a_free_waits_for_the_owning_context) {
   release_soon(hold(stream));
   use_device(1);
   hold(NULL);
+  OK(cuCtxSetCurrent(NULL));
   OK(cuMemFree(address));
   OK(cuStreamQuery(stream));
 }

@@ -1,0 +1,137 @@
+// Modules and libraries. No code runs, but loading takes device memory: for the image, and for the
+// global byte arrays that PTX declares, as in ".global .b8 table[1048576];".
+#include <elf.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+#include "context.h"
+#include "handles.h"
+
+namespace gpusim {
+namespace {
+
+constexpr uint32_t kFatBinaryMagic = 0xba55ed50;
+
+struct Module {
+  const Context* context = nullptr;
+  std::unique_ptr<Charge> charge;
+};
+
+auto& modules = *new Handles<CUmodule, Module>;
+auto& libraries = *new Handles<CUlibrary, Module>;
+
+template <class T>
+T read_at(const char* image, size_t offset) {
+  T value;
+  std::memcpy(&value, image + offset, sizeof value);
+  return value;
+}
+
+// Zero if it is no image.
+size_t footprint(const char* image) {
+  if (strnlen(image, 4) < 4) return 0;
+  if (read_at<uint32_t>(image, 0) == kFatBinaryMagic) return read_at<uint64_t>(image, 8);
+  if (std::memcmp(image, ELFMAG, SELFMAG) == 0) return read_at<Elf64_Ehdr>(image, 0).e_shoff;
+  const std::string_view ptx = image;
+  if (ptx.find(".version") == ptx.npos) return 0;
+  size_t bytes = ptx.size();
+  for (size_t at = ptx.find(".global"); at != ptx.npos; at = ptx.find(".global", at + 1)) {
+    const std::string_view line = ptx.substr(at, ptx.find(';', at) - at);
+    const size_t bracket = line.find('[', line.find(" .b8 "));
+    if (bracket != line.npos)
+      bytes += std::min<size_t>(std::strtoull(&line[bracket] + 1, nullptr, 10), kTooLarge);
+  }
+  return bytes;
+}
+
+CUresult read_file(const char* path, std::string& image) {
+  REQUIRE(path, INVALID_VALUE);
+  std::FILE* file = std::fopen(path, "rbe");
+  REQUIRE(file, FILE_NOT_FOUND);
+  for (int byte = std::fgetc(file); byte != EOF; byte = std::fgetc(file))
+    image += static_cast<char>(byte);
+  std::fclose(file);
+  image.append(sizeof(Elf64_Ehdr), '\0');  // a cut-off header still reads safely
+  return CUDA_SUCCESS;
+}
+
+template <class Handle>
+CUresult load(Handles<Handle, Module>& table, Handle* handle, const void* image,
+              const Context* context) {
+  REQUIRE(handle && image, INVALID_VALUE);
+  const size_t bytes = footprint(static_cast<const char*>(image));
+  REQUIRE(bytes > 0, INVALID_IMAGE);
+  REQUIRE(bytes < kTooLarge, OUT_OF_MEMORY);
+  const auto module = std::make_shared<Module>();
+  if (context != nullptr) {
+    module->context = context;
+    module->charge = Charge::take(context->device, device_rounding(bytes), Charge::kOverhead);
+    REQUIRE(module->charge, OUT_OF_MEMORY);
+  }
+  *handle = table.add(module);
+  return CUDA_SUCCESS;
+}
+
+CUresult load_module(CUmodule* handle, const void* image) {
+  Context* context;
+  TRY(current_context(context));
+  return load(modules, handle, image, context);
+}
+
+CUresult load_module_with_options(CUmodule* handle, const void* image, unsigned, CUjit_option*,
+                                  void**) {
+  return load_module(handle, image);
+}
+
+CUresult load_module_file(CUmodule* handle, const char* path) {
+  std::string image;
+  TRY(read_file(path, image));
+  return load_module(handle, image.c_str());
+}
+
+// A library needs no context. It is loaded eagerly into the current one, if there is one.
+CUresult load_library(CUlibrary* handle, const void* image, CUjit_option*, void**, unsigned,
+                      CUlibraryOption*, void**, unsigned) {
+  Context* context;
+  return load(libraries, handle, image,
+              current_context(context) == CUDA_SUCCESS ? context : nullptr);
+}
+
+CUresult load_library_file(CUlibrary* handle, const char* path, CUjit_option*, void**, unsigned,
+                           CUlibraryOption*, void**, unsigned) {
+  std::string image;
+  TRY(read_file(path, image));
+  return load_library(handle, image.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0);
+}
+
+CUresult unload_module(CUmodule handle) {
+  return modules.remove(handle) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult unload_library(CUlibrary handle) {
+  return libraries.remove(handle) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+}  // namespace
+
+void destroy_modules(const Context& context) {
+  modules.remove_if([&](const Module& module) { return module.context == &context; });
+  for (const auto& [handle, library] : libraries) {
+    if (library->context == &context) *library = {};
+  }
+}
+
+EXPORT(cuModuleLoad, 2000, load_module_file, 2);
+EXPORT(cuModuleLoadData, 2000, load_module, 2);
+EXPORT(cuModuleLoadDataEx, 2010, load_module_with_options, 5);
+EXPORT(cuModuleLoadFatBinary, 2000, load_module, 2);
+EXPORT(cuModuleUnload, 2000, unload_module, 1);
+EXPORT(cuLibraryLoadData, 12000, load_library, 8);
+EXPORT(cuLibraryLoadFromFile, 12000, load_library_file, 8);
+EXPORT(cuLibraryUnload, 12000, unload_library, 1);
+
+}  // namespace gpusim
