@@ -60,11 +60,10 @@ def test_a_miss_just_above_an_idle_block_leaves_room_to_grow(any_gpu):
 
 @pytest.mark.parametrize(("limit", "budget"), [("none", DEVICE_BYTES), ("1GiB", GIB)])
 def test_slack_in_live_blocks_stays_under_one_percent(any_gpu, limit, budget):
-    script = steps(hold(20, 8 * MIB), release(20), hold(20, 4 * MIB, "a"))
+    script = steps(hold(20, 8 * MIB), release(20), hold(20, 4 * MIB, "a"), "driver end")
     run = any_gpu.shimmed(script, LIMIT=limit)
-    large = {run[f"b{i}.address"] for i in range(20)}
-    slack = sum(4 * MIB for i in range(20) if run[f"a{i}.address"] in large)
-    assert 0 < slack <= budget // 100
+    hits = 40 - run["end.allocations"]
+    assert 0 < hits * 4 * MIB <= budget // 100
 
 
 def test_pitched_blocks_are_reused_only_for_the_same_shape(gpu):
