@@ -23,7 +23,12 @@ foreach name, runtime : selfcheck_runtimes
     test('hsa-simulator-' + name,
       executable('selfcheck-' + name, link_whole: selfcheck_code, link_with: hsa_simulator,
         dependencies: [runtime, threads]),
-      env: {'GPUSIM_DEVICES': '2', 'GPUSIM_MEMORY': '25769803776'},  # 24 GiB
+      env: {
+        'GPUSIM_DEVICES': '2',
+        'GPUSIM_MEMORY': '25769803776',  # 24 GiB
+        'ASAN_OPTIONS': 'detect_leaks=0',  # HIP and comgr leak
+        'TSAN_OPTIONS': 'die_after_fork=0',  # HIP's exit handlers use a queue in a forked child
+      },
       timeout: 120)
   endif
 endforeach
