@@ -12,7 +12,7 @@ from typing import TypeVar
 from . import plan, verdicts
 from .plan import Mode, Workload
 from .report import Report, side_by_side
-from .runner import Environment, Run, Runner
+from .runner import STEP_SECONDS, Environment, Run, Runner
 from .verdicts import Verdict
 
 T = TypeVar("T")
@@ -36,7 +36,9 @@ class Checks:
         elif build is not None and build.problem:
             verdict = Verdict(["not built", *build.explain()])
         else:
-            run = self.runner.run(workload.command, {**workload.env, **env})
+            # A framework's first start reads gigabytes from a cold disk.
+            timeout = STEP_SECONDS * (2 if build is None else 1)
+            run = self.runner.run(workload.command, {**workload.env, **env}, timeout)
             verdict = verdicts.of_native(run)
         self.runs[workload.name, "native"] = run
         self.report.record(workload.name, "native", verdict)
@@ -58,7 +60,10 @@ class Checks:
             capped = self.shimmed(workload, mode, {**CAPPED, "OVERSIZED_BYTES": str(2 * plan.CAP)})
             return verdicts.of_refusal(workload, mode, native, capped)
 
-        self._in_each_mode(workloads, modes, step, {"OVERSIZED_BYTES": str(2 * self.device_bytes)})
+        # One at a time: on its way to a refusal, the driver may take all memory for a moment.
+        for workload in workloads:
+            self.native(workload, {"OVERSIZED_BYTES": str(4 * self.device_bytes)})
+        self._in_each_mode(workloads, modes, step)
 
     def totals(self) -> None:
         def step(workload: Workload, mode: Mode, _: Run) -> Verdict:
@@ -95,7 +100,6 @@ class Checks:
         workloads: Sequence[Workload],
         modes: Sequence[Mode],
         step: Callable[[Workload, Mode, Run], Verdict],
-        native_env: Environment = {},
     ) -> None:
         def one(pair: tuple[Mode, Workload]) -> None:
             mode, workload = pair
@@ -104,7 +108,8 @@ class Checks:
                 self.report.record(workload.name, mode.name, step(workload, mode, native))
 
         missing = [w for w in workloads if (w.name, "native") not in self.runs]
-        self._in_parallel(lambda workload: self.native(workload, native_env), missing)
+        self.report.add_rows(workload.name for workload in missing)
+        self._in_parallel(self.native, missing)
         self._in_parallel(one, product(modes, workloads))
 
     def _in_parallel(self, function: Callable[[T], object], items: Iterable[T]) -> None:

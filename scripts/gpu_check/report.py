@@ -38,6 +38,12 @@ class Report:
         self._lock = threading.Lock()  # guards the two dictionaries and the file
         self.save()
 
+    def add_rows(self, checks: Iterable[str]) -> None:
+        """Fixes the order of checks that will finish in any order."""
+        with self._lock:
+            for check in checks:
+                self.verdicts.setdefault(check, {})
+
     def record(self, check: str, column: str, verdict: Verdict) -> None:
         with self._lock:
             self.verdicts.setdefault(check, {})[column] = verdict

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 Environment = Mapping[str, str]
+STEP_SECONDS = 40
 
 
 @dataclass
@@ -48,7 +49,9 @@ class Runner:
         self.work = work
         self.deadline = time.monotonic() + seconds
 
-    def run(self, command: Sequence[str], env: Environment = {}, timeout: float = 40) -> Run:
+    def run(
+        self, command: Sequence[str], env: Environment = {}, timeout: float = STEP_SECONDS
+    ) -> Run:
         """Runs without the shim, and without any knobs that the caller's shell has set."""
         timeout = min(timeout, self.deadline - time.monotonic())
         if timeout <= 0:

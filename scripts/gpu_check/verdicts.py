@@ -27,7 +27,7 @@ def of_native(run: Run) -> Verdict:
 
 def is_baseline(native: Run) -> bool:
     """Whether it came far enough to be worth comparing with."""
-    return native.status in (0, 1) and "completed" in native.facts.values()
+    return native.status is not None and "completed" in native.facts.values()
 
 
 def of_shimmed(run: Run) -> Verdict:
