@@ -91,14 +91,27 @@ typename Nth<N, Params...>::Type parameter(CUresult (*)(Params...));
 #define ARGS_7 ARGS_6, a6
 #define ARGS_8 ARGS_7, a7
 
+// UCX patches the driver's functions in place, and can move only a few kinds of instruction.
+#ifdef __x86_64__
+#define ENTRY(name, function, arity)                                                         \
+  asm(".pushsection .text; .p2align 4; .globl " #name "; .type " #name ", @function; " #name \
+      ":"                                                                                    \
+      ".rept 3; mov $0, %eax; .endr; jmp body_" #name "; .size " #name ", . - " #name        \
+      "; .popsection")
+#else
+#define ENTRY(name, function, arity)                                                       \
+  extern "C" CUresult name(PARAMS_##arity(function)) { return body_##name(ARGS_##arity); } \
+  static_assert(true)
+#endif
+
 #define EXPORT_AS(kind, name, since, function, arity)                                     \
   extern "C" CUresult name(PARAMS_##arity(function));                                     \
   static Export export_##name(#name, since, Export::kind, reinterpret_cast<void*>(name)); \
-  extern "C" CUresult name(PARAMS_##arity(function)) {                                    \
+  extern "C" __attribute__((used)) CUresult body_##name(PARAMS_##arity(function)) {       \
     const Call call(export_##name);                                                       \
     return call.status != CUDA_SUCCESS ? call.status : function(ARGS_##arity);            \
   }                                                                                       \
-  static_assert(true)
+  ENTRY(name, function, arity)
 
 // Exports `function`, which takes `arity` arguments. The compiler checks them against cuda.h.
 #define EXPORT(name, since, function, arity) EXPORT_AS(kPlain, name, since, function, arity)
