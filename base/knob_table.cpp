@@ -1,0 +1,162 @@
+#include <array>
+#include <charconv>
+#include <initializer_list>
+
+#include "base/knobs.h"
+#include "base/text.h"
+
+namespace vramshim {
+namespace {
+
+template <class Value>
+bool choose(std::string_view text, Value& target,
+            std::initializer_list<std::pair<std::string_view, Value>> choices) {
+  const std::string word = lowercase(text);
+  for (const auto& [name, value] : choices) {
+    if (word != name) continue;
+    target = value;
+    return true;
+  }
+  return false;
+}
+
+template <class Target, class Value>
+bool assign(Target& target, const std::optional<Value>& value) {
+  if (value) target = *value;
+  return value.has_value();
+}
+
+bool parse_switch(std::string_view text, bool& target) {
+  return choose(text, target, {{"1", true}, {"on", true}, {"true", true}, {"yes", true}}) ||
+         choose(text, target, {{"0", false}, {"off", false}, {"false", false}, {"no", false}});
+}
+
+// An amount of 0 or "none" leaves `target` empty. A small bare number is a forgotten unit.
+bool parse_optional_amount(std::string_view text, std::optional<Amount>& target) {
+  text = unwrapped(text);
+  if (lowercase(text) == "none") return true;
+  const auto amount = parse_amount(text);
+  if (!amount) return false;
+  if (!amount->is_share() && amount->bytes == 0) return true;
+  const bool bare = text.find_first_not_of("0123456789.") == std::string_view::npos;
+  if (bare && amount->bytes < MiB) return false;
+  target = amount;
+  return true;
+}
+
+bool parse_device_caps(std::string_view list, std::map<int, Amount>& caps) {
+  while (!list.empty()) {
+    const std::string_view entry = list.substr(0, list.find(','));
+    list.remove_prefix(std::min(entry.size() + 1, list.size()));
+    const size_t equals = entry.find('=');
+    if (equals == std::string_view::npos) return false;
+    const std::string_view index = unwrapped(entry.substr(0, equals));
+    const char* last = index.data() + index.size();
+    int device = 0;
+    const auto [end, error] = std::from_chars(index.data(), last, device);
+    if (error != std::errc() || end != last || device < 0 || caps.contains(device)) return false;
+    std::optional<Amount> amount;
+    if (!parse_optional_amount(entry.substr(equals + 1), amount)) return false;
+    if (amount) caps[device] = *amount;
+  }
+  return true;
+}
+
+bool parse_limit(std::string_view text, Knobs& knobs) {
+  Cap& cap = knobs.limit;
+  const bool is_list = text.find('=') != std::string_view::npos;
+  cap.malformed = is_list ? !parse_device_caps(text, cap.by_device)
+                          : !parse_optional_amount(text, cap.everywhere);
+  return !cap.malformed;
+}
+
+bool parse_host_limit(std::string_view text, Knobs& knobs) {
+  knobs.host_limit.malformed = !parse_optional_amount(text, knobs.host_limit.everywhere);
+  return !knobs.host_limit.malformed;
+}
+
+bool parse_stats(std::string_view text, Knobs& knobs) {
+  using enum StatsTarget;
+  if (bool on = false; parse_switch(text, on)) {
+    knobs.stats = on ? standard_error : off;
+  } else if (!choose(text, knobs.stats,
+                     {{"auto", automatic}, {"stderr", standard_error}, {"none", off}})) {
+    knobs.stats = file;
+    knobs.stats_path = text;
+  }
+  return true;
+}
+
+bool parse_pool(std::string_view text, Knobs& knobs) {
+  using enum PoolMode;
+  return choose(text, knobs.pool, {{"blocks", blocks}, {"arena", arena}, {"off", off}, {"0", off}});
+}
+
+bool parse_cache(std::string_view text, Knobs& knobs) {
+  return choose(text, knobs.cache, {{"auto", std::nullopt}, {"max", Amount{.bytes = unlimited}}}) ||
+         assign(knobs.cache, parse_amount(text));
+}
+
+bool parse_log(std::string_view text, Knobs& knobs) {
+  using enum LogLevel;
+  return choose(text, knobs.log,
+                {{"off", off},
+                 {"0", off},
+                 {"warn", warn},
+                 {"warning", warn},
+                 {"info", info},
+                 {"debug", debug}});
+}
+
+bool parse_fill(std::string_view text, Knobs& knobs) {
+  using enum Fill;
+  return choose(text, knobs.fill, {{"none", none}, {"zero", zero}, {"poison", poison}});
+}
+
+constexpr std::array table{
+    KnobSpec{"LIMIT", "none, a size (8GiB), a share (50%) or a list (0=8G,1=4G)",
+             "Cap on each device, for each process", parse_limit, true},
+    KnobSpec{"STATS", "auto, stderr, off or a path",
+             "Where the summary goes at exit; JSON if the path ends in .json", parse_stats},
+    KnobSpec{"POOL", "blocks, arena or off", "How memory is cached; off still caps and counts",
+             parse_pool},
+    KnobSpec{"CACHE", "auto, max, a size or a share", "Most idle bytes kept on each device",
+             parse_cache},
+    KnobSpec{"HEADROOM", "a share (5%) or a size", "Device memory that idle blocks leave free",
+             [](auto text, Knobs& knobs) { return assign(knobs.headroom, parse_amount(text)); }},
+    KnobSpec{"ASYNC", "vendor or pool", "Who serves stream-ordered allocations",
+             [](auto text, Knobs& knobs) {
+               return choose(text, knobs.pool_serves_async, {{"vendor", false}, {"pool", true}});
+             }},
+    KnobSpec{"FREE", "wait or async", "Whether a plain free waits for the device",
+             [](auto text, Knobs& knobs) {
+               return choose(text, knobs.free_waits, {{"wait", true}, {"async", false}});
+             }},
+    KnobSpec{"RESERVE", "none, a size (2GiB) or a share (50%)",
+             "The arena's first chunk; selects the arena",
+             [](auto text, Knobs& knobs) { return parse_optional_amount(text, knobs.reserve); }},
+    KnobSpec{"GROW", "none, a size (256MiB) or a share (10%)",
+             "The arena's later chunks; selects the arena",
+             [](auto text, Knobs& knobs) { return parse_optional_amount(text, knobs.grow); }},
+    KnobSpec{"RETRY", "0 or a duration (500ms, 10s)",
+             "How long an allocation that does not fit waits for a free",
+             [](auto text, Knobs& knobs) { return assign(knobs.retry, parse_duration(text)); }},
+    KnobSpec{"FILL", "none, zero or poison", "Contents of new memory", parse_fill},
+    KnobSpec{"MANAGED", "count or ignore", "Whether managed memory counts against the cap",
+             [](auto text, Knobs& knobs) {
+               return choose(text, knobs.count_managed, {{"count", true}, {"ignore", false}});
+             }},
+    KnobSpec{"HOST_LIMIT", "none, a size (4GiB) or a share (10%)", "Cap on pinned host memory",
+             parse_host_limit, true},
+    KnobSpec{"HOST_CACHE", "a size (256MiB) or a share", "Most idle bytes of pinned host memory",
+             [](auto text, Knobs& knobs) { return assign(knobs.host_cache, parse_amount(text)); }},
+    KnobSpec{"DISABLE", "0 or 1", "Step aside entirely",
+             [](auto text, Knobs& knobs) { return parse_switch(text, knobs.disable); }},
+    KnobSpec{"LOG", "warn, off, info or debug", "Messages on stderr", parse_log},
+};
+
+}  // namespace
+
+std::span<const KnobSpec> knob_table() { return table; }
+
+}  // namespace vramshim

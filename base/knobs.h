@@ -1,0 +1,77 @@
+// The settings. One table yields their parsing, the command's flags and its help.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/units.h"
+
+namespace vramshim {
+
+enum class LogLevel { off, warn, info, debug };
+enum class PoolMode { blocks, arena, off };
+enum class StatsTarget { automatic, standard_error, off, file };
+enum class Fill { none, zero, poison };
+
+struct Cap {
+  std::optional<Amount> everywhere;
+  std::map<int, Amount> by_device;
+  bool malformed = false;  // refuses everything: a typo must never lift a cap
+
+  bool is_set() const { return malformed || everywhere || !by_device.empty(); }
+  size_t bytes(int device, size_t device_total) const;
+};
+
+struct Knobs {
+  Cap limit;
+  StatsTarget stats = StatsTarget::automatic;
+  std::string stats_path;
+  PoolMode pool = PoolMode::blocks;
+  std::optional<Amount> cache;  // empty: the allowance follows reuse
+  Amount headroom{.percent = 5};
+  bool disable = false;
+  LogLevel log = LogLevel::warn;
+  bool pool_serves_async = false;
+  bool free_waits = true;
+  std::optional<Amount> reserve;
+  std::optional<Amount> grow;
+  Nanoseconds retry = 0;
+  Fill fill = Fill::none;
+  bool count_managed = true;
+  Cap host_limit;
+  Amount host_cache{.bytes = 256 * MiB};
+};
+
+struct KnobSpec {
+  std::string_view name;   // after the prefix
+  std::string_view forms;  // the default first
+  std::string_view meaning;
+  bool (*parse)(std::string_view value, Knobs& knobs);
+  bool is_cap = false;
+
+  std::string variable() const;
+};
+
+constexpr std::string_view knob_prefix = "VRAMSHIM_";
+
+std::span<const KnobSpec> knob_table();
+
+struct BadValue {
+  const KnobSpec* knob;
+  std::string message;
+};
+
+struct KnobReading {
+  Knobs knobs;
+  std::vector<BadValue> bad_values;
+  std::vector<std::string> warnings;
+};
+
+// `environment` is laid out like environ.
+KnobReading read_knobs(const char* const* environment);
+
+}  // namespace vramshim

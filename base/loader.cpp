@@ -1,0 +1,90 @@
+#include "base/loader.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <string>
+#include <vector>
+
+namespace vramshim {
+namespace {
+
+#if defined(__aarch64__)
+constexpr const char* first_glibc_version = "GLIBC_2.17";
+#else
+constexpr const char* first_glibc_version = "GLIBC_2.2.5";
+#endif
+
+VRAMSHIM_BEFORE_SANITIZERS Dlsym libc_dlsym() {
+  static Dlsym cached = nullptr;
+  Dlsym found = __atomic_load_n(&cached, __ATOMIC_RELAXED);
+  if (found == nullptr) {
+    // Every later glibc keeps the first version too.
+    found = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", first_glibc_version));
+    __atomic_store_n(&cached, found, __ATOMIC_RELAXED);
+  }
+  return found;
+}
+
+// A failed look-up of ours must not show in the program's dlerror.
+void* quietly(void* result) {
+  if (result == nullptr) dlerror();
+  return result;
+}
+
+void* open_if_loaded(const char* name) { return quietly(dlopen(name, RTLD_LAZY | RTLD_NOLOAD)); }
+
+void* open_definer_of(const char* symbol) {
+  std::vector<std::string> files;
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, size_t, void* list) {
+        static_cast<std::vector<std::string>*>(list)->emplace_back(object->dlpi_name);
+        return 0;
+      },
+      &files);
+  for (const std::string& file : files) {
+    void* object = open_if_loaded(file.c_str());
+    if (object == nullptr) continue;
+    const void* address = quietly(libc_dlsym()(object, symbol));
+    dlclose(object);
+    Dl_info definer{};
+    if (address != nullptr && dladdr(address, &definer) != 0) {
+      return open_if_loaded(definer.dli_fname);
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+VRAMSHIM_BEFORE_SANITIZERS Dlsym next_dlsym() {
+  static Dlsym cached = nullptr;
+  Dlsym found = __atomic_load_n(&cached, __ATOMIC_RELAXED);
+  if (found == nullptr) {
+    found = reinterpret_cast<Dlsym>(libc_dlsym()(RTLD_NEXT, "dlsym"));
+    __atomic_store_n(&cached, found, __ATOMIC_RELAXED);
+  }
+  return found;
+}
+
+void* VendorLibrary::handle() {
+  void* found = handle_.load();
+  for (const char* soname : sonames_) {
+    if (found == nullptr) found = open_if_loaded(soname);
+  }
+  if (found == nullptr && marker_ != nullptr) found = open_definer_of(marker_);
+  if (found != nullptr) handle_ = found;
+  return found;
+}
+
+void* VendorLibrary::own_function(const char* name) {
+  void* library = handle();
+  return library == nullptr ? nullptr : quietly(libc_dlsym()(library, name));
+}
+
+void* VendorLibrary::next_function(const char* name) {
+  void* next = quietly(libc_dlsym()(RTLD_NEXT, name));
+  return next != nullptr ? next : own_function(name);
+}
+
+}  // namespace vramshim

@@ -1,0 +1,43 @@
+// The real dynamic loader, reached past our own dlsym.
+#pragma once
+
+#include <atomic>
+#include <span>
+
+// For code that runs while a sanitizer is still starting: it may not touch shadow memory.
+#if defined(__clang__)
+#define VRAMSHIM_BEFORE_SANITIZERS \
+  __attribute__((no_sanitize("address", "thread", "undefined"), disable_sanitizer_instrumentation))
+#else
+#define VRAMSHIM_BEFORE_SANITIZERS __attribute__((no_sanitize("address", "thread", "undefined")))
+#endif
+
+namespace vramshim {
+
+using Dlsym = void* (*)(void* handle, const char* name);
+
+// A later interposer's dlsym, or else libc's.
+Dlsym next_dlsym();
+
+// A vendor's library, found once the program has loaded it. We never load one.
+class VendorLibrary {
+ public:
+  // If no soname matches, the library is whichever loaded file defines `marker`.
+  constexpr VendorLibrary(std::span<const char* const> sonames, const char* marker)
+      : sonames_(sonames), marker_(marker) {}
+
+  bool is_loaded() { return handle() != nullptr; }
+  void* own_function(const char* name);
+
+  // What the program would have bound to without us: a later interposer's, or the library's own.
+  void* next_function(const char* name);
+
+ private:
+  void* handle();
+
+  std::span<const char* const> sonames_;
+  const char* marker_;
+  std::atomic<void*> handle_ = nullptr;
+};
+
+}  // namespace vramshim

@@ -1,0 +1,71 @@
+#include "base/run.h"
+
+#include <fcntl.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <array>
+#include <charconv>
+#include <cstdlib>
+#include <cstring>
+
+namespace vramshim {
+namespace {
+
+template <class Number>
+std::optional<Number> number_from_environment(const char* variable) {
+  const char* text = std::getenv(variable);
+  Number number = 0;
+  if (text == nullptr ||
+      std::from_chars(text, text + std::strlen(text), number).ec != std::errc()) {
+    return std::nullopt;
+  }
+  return number;
+}
+
+}  // namespace
+
+Nanoseconds join_run() {
+  if (const auto start = number_from_environment<Nanoseconds>(run_start_variable)) return *start;
+  const Nanoseconds start = now(CLOCK_REALTIME);
+  setenv(run_start_variable, std::to_string(start).c_str(), 1);
+  return start;
+}
+
+std::optional<int> launcher_rank() {
+  for (const char* variable :
+       {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID"}) {
+    if (const auto rank = number_from_environment<int>(variable)) return rank;
+  }
+  return std::nullopt;
+}
+
+std::string host_name() {
+  utsname system{};
+  uname(&system);
+  return system.nodename;
+}
+
+std::vector<std::string> command_line() {
+  const std::string packed = read_proc_file("/proc/self/cmdline");
+  std::vector<std::string> arguments;
+  for (size_t at = 0; at < packed.size(); at += arguments.back().size() + 1) {
+    arguments.emplace_back(packed.c_str() + at);
+  }
+  return arguments;
+}
+
+// Not with iostreams, whose start-up every preloaded process would pay for.
+std::string read_proc_file(const char* path) {
+  std::string content;
+  const int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return content;
+  std::array<char, 4096> buffer{};
+  for (ssize_t count = 0; (count = read(file, buffer.data(), buffer.size())) > 0;) {
+    content.append(buffer.data(), count);
+  }
+  close(file);
+  return content;
+}
+
+}  // namespace vramshim

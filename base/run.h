@@ -1,0 +1,27 @@
+// Where this process stands in its run: the job that one command started.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+
+namespace vramshim {
+
+// Set by the first process of a run that writes a file, and inherited by the rest.
+constexpr const char* run_start_variable = "VRAMSHIM_RUN_START";
+
+// The wall-clock time at which the run began. If it begins with this process, children are told.
+Nanoseconds join_run();
+
+// The MPI or Slurm rank.
+std::optional<int> launcher_rank();
+
+std::string host_name();
+std::vector<std::string> command_line();
+
+// The whole of a file under /proc, or nothing.
+std::string read_proc_file(const char* path);
+
+}  // namespace vramshim

@@ -1,0 +1,57 @@
+#include "base/text.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+namespace vramshim {
+
+std::string_view unwrapped(std::string_view text) {
+  constexpr std::string_view wrapping = " \t\r\n\"'";
+  const size_t first = text.find_first_not_of(wrapping);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(wrapping) - first + 1);
+}
+
+std::string lowercase(std::string_view text) {
+  std::string result(text);
+  // Not tolower: the program chooses the locale.
+  for (char& letter : result) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return result;
+}
+
+std::string printable(std::string_view text) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string result;
+  unsigned char previous = 0;
+  for (const char letter : text) {
+    const auto byte = static_cast<unsigned char>(letter);
+    const bool utf8_control = previous == 0xc2 && byte >= 0x80 && byte < 0xa0;
+    if (utf8_control) result.pop_back();
+    if (byte < 0x20 || byte == 0x7f || utf8_control) {
+      result += {'\\', 'x', digits[byte / 16], digits[byte % 16]};
+    } else {
+      result += letter;
+    }
+    previous = byte;
+  }
+  return result;
+}
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 1; i < row.size(); ++i) {
+      const size_t replace = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = std::exchange(row[i], std::min({replace, row[i] + 1, row[i - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace vramshim

@@ -1,0 +1,93 @@
+#include "base/units.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <charconv>
+#include <cmath>
+
+#include "base/text.h"
+
+namespace vramshim {
+namespace {
+
+struct Quantity {
+  double number = 0;
+  std::string unit;
+};
+
+std::optional<Quantity> parse_quantity(std::string_view text) {
+  text = unwrapped(text);
+  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789."));
+  Quantity quantity;
+  const char* last = digits.data() + digits.size();
+  const auto [end, error] = std::from_chars(digits.data(), last, quantity.number);
+  if (error != std::errc() || end != last) return std::nullopt;
+  quantity.unit = lowercase(unwrapped(text.substr(digits.size())));
+  return quantity;
+}
+
+// Fails on overflow, and on a fraction that would vanish: 0 has a meaning of its own.
+std::optional<int64_t> whole_number(double value) {
+  if (value >= 0x1p62 || (value > 0 && value < 1)) return std::nullopt;
+  return static_cast<int64_t>(value);
+}
+
+}  // namespace
+
+std::optional<size_t> parse_size(std::string_view text) {
+  const auto quantity = parse_quantity(text);
+  if (!quantity) return std::nullopt;
+  std::string_view unit = quantity->unit;
+  if (unit.ends_with('b')) unit.remove_suffix(1);
+  if (unit.empty()) {
+    if (quantity->number != std::floor(quantity->number)) return std::nullopt;
+    return whole_number(quantity->number);
+  }
+  if (unit.ends_with('i')) unit.remove_suffix(1);
+  const size_t prefix = std::string_view("kmgt").find(unit);
+  if (unit.size() != 1 || prefix == std::string_view::npos) return std::nullopt;
+  return whole_number(std::ldexp(quantity->number, 10 * static_cast<int>(prefix + 1)));
+}
+
+std::optional<Amount> parse_amount(std::string_view text) {
+  if (const auto bytes = parse_size(text)) return Amount{.bytes = *bytes};
+  const auto quantity = parse_quantity(text);
+  if (!quantity || quantity->unit != "%" || quantity->number > 100) return std::nullopt;
+  return Amount{.percent = quantity->number};
+}
+
+std::optional<Nanoseconds> parse_duration(std::string_view text) {
+  constexpr std::array<std::pair<std::string_view, Nanoseconds>, 7> units{{{"us", microsecond},
+                                                                           {"ms", millisecond},
+                                                                           {"s", second},
+                                                                           {"sec", second},
+                                                                           {"m", 60 * second},
+                                                                           {"min", 60 * second},
+                                                                           {"h", 3600 * second}}};
+  const auto quantity = parse_quantity(text);
+  if (!quantity) return std::nullopt;
+  if (quantity->number == 0 && quantity->unit.empty()) return 0;
+  for (const auto& [name, length] : units) {
+    if (quantity->unit == name) return whole_number(quantity->number * static_cast<double>(length));
+  }
+  return std::nullopt;
+}
+
+std::string format_size(size_t bytes) {
+  if (bytes < KiB) return fmt::format("{} B", bytes);
+  constexpr std::array units{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  double value = static_cast<double>(bytes) / 1024;
+  size_t unit = 0;
+  for (; value >= 1024; value /= 1024) ++unit;
+  return fmt::format("{:.4g} {}", value, units[unit]);
+}
+
+std::string format_duration(Nanoseconds duration) {
+  const auto length = static_cast<double>(duration);
+  if (duration >= second) return fmt::format("{:.1f} s", length / second);
+  if (duration >= millisecond) return fmt::format("{:.1f} ms", length / millisecond);
+  return fmt::format("{} us", duration / microsecond);
+}
+
+}  // namespace vramshim
