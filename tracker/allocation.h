@@ -1,0 +1,53 @@
+// What is known about one allocation.
+#pragma once
+
+#include <array>
+#include <boost/intrusive/set_hook.hpp>
+#include <cstddef>
+#include <cstdint>
+
+namespace vramshim {
+
+using Address = uintptr_t;
+
+enum class Kind : uint8_t {
+  device,
+  pitched,
+  stream_ordered,
+  vendor_pool,
+  special,  // device memory with flags that ordinary blocks lack
+  managed,
+  array,
+  vmm,
+  pinned,
+  registered,
+};
+
+inline constexpr std::array kind_names{"device",  "pitched",   "stream_ordered", "vendor_pool",
+                                       "special", "managed",   "array",          "vmm",
+                                       "pinned",  "registered"};
+
+constexpr bool is_host_memory(Kind kind) { return kind >= Kind::pinned; }
+
+constexpr bool is_poolable(Kind kind) {
+  return kind <= Kind::stream_ordered || kind == Kind::pinned;
+}
+
+// No pointer query or plain free can name such an allocation.
+constexpr bool is_known_by_handle(Kind kind) {
+  return kind == Kind::array || kind == Kind::vmm || kind == Kind::registered;
+}
+
+struct Allocation {
+  boost::intrusive::set_member_hook<boost::intrusive::optimize_size<true>> by_address;
+  Address base = 0;      // or the handle
+  size_t size = 0;       // as charged
+  size_t requested = 0;  // as the program sees it
+  uint64_t serial = 0;
+  Kind kind = Kind::device;
+  bool sized_by_program = false;  // the driver was asked for `requested`, not for `size`
+
+  size_t extent() const { return sized_by_program ? requested : size; }
+};
+
+}  // namespace vramshim

@@ -1,0 +1,6 @@
+tracker_library = static_library('tracker', files(
+  'account.cpp',
+  'report_file.cpp',
+  'summary_json.cpp',
+  'summary_text.cpp',
+), dependencies: [base, json], gnu_symbol_visibility: 'inlineshidden', override_options: as_one_unit)

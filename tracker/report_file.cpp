@@ -1,0 +1,95 @@
+#include "tracker/report_file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+#include "base/log.h"
+#include "base/run.h"
+
+namespace vramshim {
+namespace {
+
+std::string expand(std::string_view pattern) {
+  std::string path;
+  while (!pattern.empty()) {
+    size_t consumed = 2;
+    if (pattern.starts_with("%p")) {
+      path += std::to_string(getpid());
+    } else if (pattern.starts_with("%h")) {
+      path += host_name();
+    } else if (pattern.starts_with("%r")) {
+      path += std::to_string(launcher_rank().value_or(0));
+    } else {
+      path += pattern.front();
+      consumed = pattern.starts_with("%%") ? 2 : 1;
+    }
+    pattern.remove_prefix(consumed);
+  }
+  return path;
+}
+
+// "out/stats.json" becomes "out/stats.TAG.json".
+std::string tagged(std::string path, const std::string& tag) {
+  const size_t name = path.rfind('/') + 1;
+  const size_t dot = path.rfind('.');
+  return path.insert(dot != std::string::npos && dot > name ? dot : path.size(), "." + tag);
+}
+
+// Returns 0 or an errno value: EEXIST if the file is another process's in this run.
+int replace_content(int file, std::string_view content, Nanoseconds run_start) {
+  if (flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return EEXIST;
+  struct stat status{};
+  if (fstat(file, &status) != 0) return errno;
+  if (status.st_size > 0 && to_nanoseconds(status.st_mtim) >= run_start) return EEXIST;
+  if (ftruncate(file, 0) != 0) return errno;
+  const int error = write_whole(file, content);
+  // The file system's own clock is too coarse to tell one short run from the next.
+  const timespec time = to_timespec(now(CLOCK_REALTIME));
+  futimens(file, std::array{time, time}.data());
+  return error;
+}
+
+// /dev/stdout may lead to a regular file that holds the program's own output.
+bool is_stream(const std::string& path) {
+  struct stat status{};
+  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") ||
+         path.starts_with("/proc/") ||
+         (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode));
+}
+
+int write_to(const std::string& path, std::string_view content, Nanoseconds run_start) {
+  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0666);
+  if (file < 0) return errno;
+  const int error =
+      is_stream(path) ? write_whole(file, content) : replace_content(file, content, run_start);
+  return close(file) != 0 && error == 0 ? errno : error;
+}
+
+}  // namespace
+
+bool ReportFile::write(std::string_view content) const {
+  std::string path = (pattern.starts_with('/') ? "" : folder + "/") + expand(pattern);
+  const int rank = launcher_rank().value_or(0);
+  const bool names_process =
+      pattern.find("%p") != std::string::npos || pattern.find("%r") != std::string::npos;
+  if (rank != 0 && !names_process && !is_stream(path)) {
+    path = tagged(path, fmt::format("rank{}", rank));
+  }
+
+  int error = write_to(path, content, run_start);
+  // More than once only where processes in several containers share a PID.
+  for (int tries = 0; error == EEXIST && tries < 16; ++tries) {
+    path = tagged(path, std::to_string(getpid()));
+    error = write_to(path, content, run_start);
+  }
+  if (error != 0) log(LogLevel::warn, "cannot write '{}': {}", path, std::strerror(error));
+  return error == 0;
+}
+
+}  // namespace vramshim

@@ -1,0 +1,20 @@
+// The accounts in words, and as JSON.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "tracker/account.h"
+
+namespace vramshim {
+
+using Accounts = std::span<const Account* const>;
+
+// "cuda device 0" or "cuda pinned host memory".
+std::string device_label(const DeviceIdentity& device);
+
+std::string refusal_message(const Account& account, size_t asked, bool by_cap);
+std::string summary_text(Accounts accounts);
+std::string summary_json(Accounts accounts);
+
+}  // namespace vramshim

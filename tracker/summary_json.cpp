@@ -1,0 +1,72 @@
+// Statistics, format 1. Fields may be added, never removed or changed in meaning.
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/run.h"
+#include "tracker/summary.h"
+
+namespace vramshim {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json describe(const Account& account) {
+  Json json;
+  json["api"] = account.device.api;
+  if (!account.device.is_host()) {
+    json["index"] = account.device.index;
+    json["uuid"] = account.device.uuid;
+    json["name"] = account.device.name;
+  }
+  json["limit_bytes"] = account.ledger.is_capped() ? Json(account.ledger.cap()) : Json();
+  const Totals totals = account.totals();
+  const auto put = [&](const char* field, uint64_t value) { json[field] = value; };
+  put("live_bytes", totals.live);
+  put("peak_live_bytes", account.peak_live);
+  put("used_bytes", totals.used);
+  put("peak_used_bytes", account.peak_used);
+  put("cached_bytes", totals.cached);
+  put("reserved_bytes", account.ledger.reserved());
+  put("peak_reserved_bytes", account.ledger.peak_reserved());
+  put("vendor_reserved_bytes", account.ledger.vendor_reserved());
+  put("allocations", totals.allocations);
+  put("frees", totals.frees);
+  put("live_allocations", totals.live_allocations());
+  put("cache_hits", account.cache_hits());
+  put("driver_allocations", account.driver_allocations);
+  put("driver_frees", account.driver_frees);
+  put("refusals", account.refusals);
+  json["driver_seconds"] = static_cast<double>(account.driver_nanoseconds) / second;
+  for (size_t reason = 0; reason < miss_names.size(); ++reason) {
+    json["misses"][miss_names[reason]] = uint64_t{account.misses[reason]};
+  }
+  json["kinds"] = Json::object();
+  const auto kinds = account.totals_by_kind();
+  for (size_t kind = 0; kind < kinds.size(); ++kind) {
+    if (kinds[kind].allocations == 0) continue;
+    json["kinds"][kind_names[kind]]["allocations"] = kinds[kind].allocations;
+    json["kinds"][kind_names[kind]]["live_bytes"] = kinds[kind].live;
+  }
+  return json;
+}
+
+}  // namespace
+
+std::string summary_json(Accounts accounts) {
+  Json json;
+  json["format"] = 1;
+  json["pid"] = getpid();
+  json["host"] = host_name();
+  json["rank"] = launcher_rank() ? Json(*launcher_rank()) : Json();
+  json["command"] = command_line();
+  json["devices"] = Json::array();
+  json["pinned"] = Json::array();
+  for (const Account* account : accounts) {
+    json[account->device.is_host() ? "pinned" : "devices"].push_back(describe(*account));
+  }
+  // A command line need not be UTF-8.
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace vramshim

@@ -1,0 +1,106 @@
+#include <algorithm>
+
+#include "base/log.h"
+#include "tracker/summary.h"
+
+namespace vramshim {
+namespace {
+
+std::string counted(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string cap_phrase(const Account& account) {
+  if (!account.ledger.is_capped()) return "no cap";
+  return fmt::format("cap {} for this process", format_size(account.ledger.cap()));
+}
+
+// Of the allocations that the pool could have served.
+std::string hit_phrase(const Account& account) {
+  const uint64_t allocations = minus_or_zero(
+      account.totals().allocations, account.misses[static_cast<size_t>(Miss::never_pooled)]);
+  if (allocations == 0) return "no allocation of a kind that is pooled";
+  // Rounded down, so that 100% means all.
+  const uint64_t per_mille = account.cache_hits() * 1000 / allocations;
+  return fmt::format("{}.{}% of {}", per_mille / 10, per_mille % 10,
+                     counted(allocations, "allocation"));
+}
+
+void add_item(std::string& list, std::string_view amount, std::string name) {
+  std::ranges::replace(name, '_', ' ');
+  list += fmt::format("{}{} {}", list.empty() ? "" : ", ", amount, name);
+}
+
+std::string miss_phrase(const Account& account) {
+  std::string list;
+  for (size_t reason = 0; reason < miss_names.size(); ++reason) {
+    const uint64_t count = account.misses[reason];
+    if (count > 0) add_item(list, std::to_string(count), miss_names[reason]);
+  }
+  return list.empty() ? "none" : list;
+}
+
+// Empty if all allocations were of the usual kind.
+std::string kind_phrase(const Account& account) {
+  const auto kinds = account.totals_by_kind();
+  const Kind usual = account.device.is_host() ? Kind::pinned : Kind::device;
+  std::string list;
+  if (kinds[static_cast<size_t>(usual)].allocations >= account.totals().allocations) return list;
+  for (size_t kind = 0; kind < kinds.size(); ++kind) {
+    const auto [live, allocations] = kinds[kind];
+    if (allocations == 0) continue;
+    add_item(list, std::to_string(allocations), kind_names[kind]);
+    if (live > 0) list += fmt::format(" ({} still allocated)", format_size(live));
+  }
+  return list;
+}
+
+std::string live_phrase(const Totals& totals) {
+  if (totals.live_allocations() == 0) return "nothing";
+  return fmt::format("{} in {}", format_size(totals.live),
+                     counted(totals.live_allocations(), "allocation"));
+}
+
+}  // namespace
+
+std::string device_label(const DeviceIdentity& device) {
+  return device.is_host() ? fmt::format("{} pinned host memory", device.api)
+                          : fmt::format("{} device {}", device.api, device.index);
+}
+
+std::string refusal_message(const Account& account, size_t asked, bool by_cap) {
+  std::string message =
+      fmt::format("refused {} on {}: {}{} in use, {}", format_size(asked),
+                  device_label(account.device), by_cap ? "" : "the driver is out of memory; ",
+                  format_size(account.in_use()), cap_phrase(account));
+  if (const size_t cached = account.totals().cached; cached > 0) {
+    message += fmt::format("; the {} in the cache cannot make room", format_size(cached));
+  }
+  return message;
+}
+
+std::string summary_text(Accounts accounts) {
+  std::string text;
+  const auto row = [&](std::string_view label, const std::string& value) {
+    text += message_line(fmt::format("  {:<17}{}", label, value));
+  };
+  for (const Account* account : accounts) {
+    const DeviceIdentity& device = account->device;
+    text += message_line(device_label(device) + (device.name.empty() ? "" : ", " + device.name));
+    row("peak", fmt::format("{} in use, {} with the cache; {}", format_size(account->peak_used),
+                            format_size(account->ledger.peak_reserved()), cap_phrase(*account)));
+    row("cache hits", hit_phrase(*account));
+    row("misses", miss_phrase(*account));
+    if (const auto kinds = kind_phrase(*account); !kinds.empty()) row("kinds", kinds);
+    row("time in driver",
+        fmt::format("{} for {} and {}",
+                    format_duration(static_cast<Nanoseconds>(account->driver_nanoseconds)),
+                    counted(account->driver_allocations, "allocation"),
+                    counted(account->driver_frees, "free")));
+    row("refusals", std::to_string(account->refusals));
+    row("still allocated", live_phrase(account->totals()));
+  }
+  return text;
+}
+
+}  // namespace vramshim
