@@ -1,0 +1,47 @@
+#include "pool/bins.h"
+
+namespace vramshim {
+
+Block* Bins::smallest_from(size_t size) {
+  auto bin = ordered_.lower_bound(size);
+  while (bin != ordered_.end() && bin->blocks.empty()) bin = ordered_.erase(bin);
+  return bin == ordered_.end() ? nullptr : &bin->blocks.front();
+}
+
+Block* Bins::largest_below(size_t size) {
+  for (auto above = ordered_.lower_bound(size); above != ordered_.begin();) {
+    const auto bin = std::prev(above);
+    if (!bin->blocks.empty()) return &bin->blocks.front();
+    ordered_.erase(bin);
+  }
+  return nullptr;
+}
+
+Bins::Bin& Bins::open_bin(Bin* known, size_t size) {
+  if (known == nullptr) {
+    if (by_size_.size() >= sweep_at_) sweep_empty_bins();
+    if (spare_.empty()) spare_.push_back(&storage_.emplace_back());
+    known = spare_.back();
+    spare_.pop_back();
+    known->size = size;
+    by_size_[size] = known;
+  }
+  ordered_.insert(*known);
+  return *known;
+}
+
+void Bins::sweep_empty_bins() {
+  for (auto entry = by_size_.begin(); entry != by_size_.end();) {
+    Bin* bin = entry->second;
+    if (!bin->blocks.empty()) {
+      ++entry;
+      continue;
+    }
+    if (bin->is_linked()) ordered_.erase(ordered_.iterator_to(*bin));
+    spare_.push_back(bin);
+    entry = by_size_.erase(entry);
+  }
+  sweep_at_ = 2 * by_size_.size() + bins_always_kept;
+}
+
+}  // namespace vramshim

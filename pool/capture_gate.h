@@ -1,0 +1,56 @@
+// Keeps our waits and event calls out of stream captures, which they would invalidate. Captures
+// are counted for the whole process.
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "base/clock.h"
+#include "base/thread_slot.h"
+
+namespace vramshim {
+
+struct alignas(cache_line) PassCount {
+  std::atomic<int> held = 0;
+};
+
+class CaptureGate {
+ public:
+  static bool capture_is_open() { return open_captures_ != 0; }
+
+  // The wait is short: ours may be waiting for a kernel that waits for the caller.
+  static void begin_capture() {
+    ++open_captures_;
+    const Nanoseconds deadline = now() + 50 * millisecond;
+    for (const PassCount& passes : passes_) {
+      while (passes.held != 0 && now() < deadline) sleep_for(50 * microsecond);
+    }
+  }
+  static void end_capture() { --open_captures_; }
+
+  // If true, the holder may wait and make event calls.
+  class Pass {
+   public:
+    explicit Pass(size_t slot = thread_slot()) : held_(&passes_[slot].held) {
+      ++*held_;
+      if (capture_is_open()) [[unlikely]] {
+        --*held_;
+        held_ = nullptr;
+      }
+    }
+    Pass(const Pass&) = delete;
+    ~Pass() {
+      if (held_ != nullptr) --*held_;
+    }
+    explicit operator bool() const { return held_ != nullptr; }
+
+   private:
+    std::atomic<int>* held_;
+  };
+
+ private:
+  alignas(cache_line) static constinit inline std::atomic<int> open_captures_ = 0;
+  static constinit inline std::array<PassCount, thread_slots> passes_;
+};
+
+}  // namespace vramshim

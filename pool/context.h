@@ -1,0 +1,100 @@
+// All that the pool needs of a vendor: one context on one device.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <optional>
+#include <shared_mutex>
+
+#include "base/spin_lock.h"
+#include "base/thread_slot.h"
+#include "tracker/allocation.h"
+
+namespace vramshim {
+
+// A vendor's own code. Both vendors agree on the numbers of these.
+using Status = int;
+constexpr Status success = 0;
+constexpr Status invalid_value = 1;
+constexpr Status out_of_memory = 2;
+constexpr Status not_initialised = 3;
+constexpr Status not_ready = 600;
+constexpr Status not_supported = 801;
+
+// Tells the streams of one context apart. Unlike a handle, it differs between threads' own streams.
+using StreamId = uintptr_t;
+constexpr StreamId default_stream = 0;
+
+struct DeviceMemory {
+  size_t free = 0;
+  size_t total = 0;
+};
+
+class Context;
+class Fence;
+
+struct Event {
+  Context* context = nullptr;
+  void* handle = nullptr;
+  Event* next = nullptr;
+  uint64_t mark = 0;  // if not 0, nothing was recorded: it stands for all the context's work
+  uint32_t generation = 0;
+  uint32_t slot = 0;
+};
+
+// Held alone while a context is destroyed, and shared around every driver call that the program's
+// own use of a context does not already protect. Taken before any lock of a pool.
+std::shared_mutex& context_lifetimes();
+
+// Never destroyed: it stands for the next context at the same address too.
+class Context {
+ public:
+  virtual ~Context();
+
+  // Gives back a cached block, in a way that no capture objects to.
+  virtual Status evict(Address base, Kind kind) = 0;
+  virtual std::optional<DeviceMemory> memory() = 0;
+
+  // Creates the event if `event` is null.
+  virtual Status record_event(void*& event, void* stream) = 0;
+  virtual Status query_event(void* event) = 0;
+
+  // Extends `fence` over all work queued so far. False if that cannot be done without waiting.
+  virtual bool fence_all_streams(Fence& fence) = 0;
+
+  // The vendor's own pools and graphs on this device.
+  virtual size_t vendor_reserved() { return 0; }
+  virtual size_t vendor_idle(void* /*vendor_pool*/) { return 0; }
+  virtual void trim_vendor_pools() {}
+
+  // Waits for all work queued so far.
+  Status wait() {
+    const uint64_t marks = marks_;
+    const Status status = synchronize();
+    if (status == success) note_waited(marks);
+    return status;
+  }
+
+  // Its events are gone and its work is over.
+  void note_destroyed();
+
+ private:
+  friend class Fence;
+
+  virtual Status synchronize() = 0;
+  void note_waited(uint64_t marks);
+  Event* take_event();
+  void recycle(Event* event);
+
+  struct alignas(cache_line) SpareEvents {
+    SpinLock lock;  // guards the list; nothing is called under it
+    Event* first = nullptr;
+  };
+
+  std::atomic<uint64_t> marks_ = 0;
+  std::atomic<uint64_t> waited_marks_ = 0;
+  std::atomic<uint32_t> generation_ = 0;
+  std::array<SpareEvents, thread_slots> spare_events_;
+};
+
+}  // namespace vramshim

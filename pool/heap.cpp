@@ -1,0 +1,48 @@
+#include "pool/heap.h"
+
+namespace vramshim {
+namespace {
+
+Block* best_fit(Bins& bins, const Fit& fit) {
+  if (Block* exact = bins.exactly(fit.rounded)) return exact;
+  Block* larger = bins.smallest_from(fit.least);
+  return larger != nullptr && larger->size <= fit.most ? larger : nullptr;
+}
+
+}  // namespace
+
+Block* Heap::find(const Request& request, const Fit& fit) {
+  Shelf* shelf = records.find_shelf(*request.context, request.shape);
+  if (shelf == nullptr) return nullptr;
+  if (request.kind == Kind::stream_ordered) {
+    Lane* lane = shelf->find_lane(request.stream);
+    if (Block* own = lane == nullptr ? nullptr : best_fit(lane->bins, fit)) return own;
+  }
+  return best_fit(shelf->idle, fit);
+}
+
+Grant Heap::serve(Block& block, const Request& request, const Fit& fit) {
+  if (block.has(piece) && block.size > fit.rounded) {
+    stock.remove_front(block, fit.rounded);
+  } else {
+    stock.remove(block);
+  }
+  block.fence.clear();
+  if (!block.sized_by_program) block.requested = request.bytes;
+  hand_out(block, request.kind, request.stream);
+  return {block.base, block.shelf->pitch, block.requested};
+}
+
+Block& Heap::adopt(Block& block, Heap& from) {
+  Shelf& shelf = records.shelf(*block.shelf->context, block.shelf->shape);
+  shelf.pitch = block.shelf->pitch;
+  Block& moved = records.create(block, shelf);
+  records.index.insert(moved);
+  from.stock.remove(block);
+  from.records.index.erase(block);
+  from.records.destroy(block);
+  (moved.state == State::idle ? usage.idle : usage.held_back) += moved.size;
+  return moved;
+}
+
+}  // namespace vramshim

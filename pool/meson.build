@@ -1,0 +1,15 @@
+pool_library = static_library('pool', files(
+  'allowance.cpp',
+  'bins.cpp',
+  'context.cpp',
+  'fence.cpp',
+  'heap.cpp',
+  'pool.cpp',
+  'pool_evict.cpp',
+  'pool_free.cpp',
+  'pool_hit.cpp',
+  'pool_miss.cpp',
+  'pool_query.cpp',
+  'records.cpp',
+  'stock.cpp',
+), dependencies: base, gnu_symbol_visibility: 'inlineshidden', override_options: as_one_unit)

@@ -1,0 +1,79 @@
+// The heaps, and the lock that spans them.
+#include "pool/pool_internals.h"
+
+namespace vramshim {
+
+Pool::Pool(DeviceIdentity device, size_t cap, Policy policy)
+    : account(std::move(device), cap),
+      policy(policy),
+      allowance_(policy.cache, account.device.total_bytes) {}
+
+Heap& Pool::heap() {
+  // The pieces of a chunk must be able to merge, so the arena has one heap.
+  const size_t slot = policy.mode == PoolMode::arena ? 0 : thread_slot();
+  if (Heap* known = heap_of_slot_[slot]) return *known;
+  const std::lock_guard lock(mutex_);
+  if (heap_of_slot_[slot] == nullptr) {
+    heaps_.push_back(std::make_unique<Heap>(account.usage[slot], policy.rounding));
+    heap_of_slot_[slot] = heaps_.back().get();
+  }
+  return *heap_of_slot_[slot];
+}
+
+void Pool::Exclusive::lock() {
+  pool_.mutex_.lock();
+  const Nanoseconds time = coarse_now();
+  for (const auto& heap : pool_.heaps_) {
+    heap->lock.lock();
+    heap->stock.clock = time;
+  }
+  held_ = true;
+}
+
+void Pool::Exclusive::unlock() {
+  held_ = false;
+  pool_.deal_quotas();
+  for (const auto& heap : pool_.heaps_) heap->lock.unlock();
+  pool_.mutex_.unlock();
+}
+
+void Pool::note_peak() { const Exclusive lock(*this); }
+
+// Slack stays under 1% of the cap, or of the device.
+size_t Pool::spare_slack() const {
+  size_t slack = promised_slack_;
+  for (const auto& heap : heaps_) slack += heap->slack;
+  return minus_or_zero(std::min(account.ledger.cap(), account.device.total_bytes) / 100, slack);
+}
+
+void Pool::deal_quotas() {
+  if (heaps_.empty()) return;
+  const Totals totals = account.totals();
+  account.peak_live.raise_to(totals.live);
+  account.peak_used.raise_to(totals.used);
+  const size_t most_idle = device_free_ < policy.headroom ? 0 : allowance_.bytes(account.peak_used);
+  const size_t slack = spare_slack();
+  const size_t ways = heaps_.size();
+  for (const auto& heap : heaps_) {
+    const Usage& usage = heap->usage;
+    heap->quotas = {
+        .live = usage.live + (account.peak_live - totals.live) / ways,
+        .used = usage.used + (account.peak_used - totals.used) / ways,
+        .slack = heap->slack + slack / ways,
+        .idle = totals.idle > most_idle ? 0 : usage.idle + (most_idle - totals.idle) / ways,
+        .watch_age = allowance_.has_grown(),
+    };
+  }
+}
+
+void Pool::read_vendor_pools(Context& context) {
+  if (account.device.is_host()) return;
+  const std::lock_guard in_order(vendor_mutex_);
+  const size_t reserved = context.vendor_reserved();
+  if (reserved == account.ledger.vendor_reserved()) return;
+  const Exclusive lock(*this);
+  given_back_ += minus_or_zero(account.ledger.vendor_reserved(), reserved);
+  account.ledger.set_vendor_reserved(reserved);
+}
+
+}  // namespace vramshim

@@ -1,0 +1,151 @@
+// The memory of one device, or one vendor's pinned memory: which block to hand out, when to ask
+// the driver, and when to give back. Its methods are in the pool_*.cpp files, by job.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/knobs.h"
+#include "pool/allowance.h"
+#include "pool/heap.h"
+#include "pool/sizing.h"
+
+namespace vramshim {
+
+struct Policy {
+  PoolMode mode = PoolMode::blocks;
+  Rounding rounding;
+  std::optional<size_t> cache;  // empty: follow reuse
+  size_t headroom = 0;
+  ArenaGrowth arena;
+  Nanoseconds retry = 0;
+};
+
+// A copy of a record, good after the locks are dropped.
+struct Sighting {
+  Heap* heap = nullptr;
+  Block* block = nullptr;  // may be followed only while claimed
+  Context* context = nullptr;
+  Address base = 0;
+  size_t requested = 0;
+  uint64_t serial = 0;
+  StreamId stream = default_stream;
+  Kind kind = Kind::device;
+  uint8_t traits = 0;
+  bool is_live = false;  // and the address is within what the program asked for
+
+  explicit operator bool() const { return heap != nullptr; }
+  bool has(unsigned any_of) const { return (traits & any_of) != 0; }
+};
+
+struct StreamScope {
+  Context* context = nullptr;
+  StreamId stream = default_stream;
+};
+
+struct CacheFigures {
+  size_t used = 0;
+  size_t cached = 0;
+  size_t unassigned = 0;  // cached and no stream's, on the whole device
+  size_t largest_free = 0;
+};
+
+class Pool {
+ public:
+  Pool(DeviceIdentity device, size_t cap, Policy policy);
+
+  Account account;
+  const Policy policy;
+
+  // The calling thread's.
+  Heap& heap();
+
+  Status allocate(const Request& request, Grant& grant);
+
+  // A free starts with a claim. If the sighting is live, exactly one of the next five ends it.
+  Sighting claim(Address address, bool interior_frees);
+  Sighting claim_handle(Kind kind, Address handle);
+  void unclaim(const Sighting& claim);
+  void cache_after_wait(const Sighting& claim);
+  void cache_on_stream(const Sighting& claim, StreamId stream, Fence fence);
+  void cache_behind_fence(const Sighting& claim, Fence fence);
+  Status give_to_driver(const Sighting& claim, FunctionRef<Status()> real_free);
+
+  // Adds `traits` to a live block.
+  Sighting look_up(Address address, uint8_t traits = 0);
+
+  // Free memory as the program should see it.
+  size_t free_under_cap(Context& context, size_t device_free);
+  CacheFigures figures(std::optional<StreamScope> only);
+  void log_arena_map();  // at the debug level
+
+  // Charges the vendor's own pools and graphs at their present size.
+  void read_vendor_pools(Context& context);
+
+  // Waits for pending blocks, gives back all that can be, and returns the bytes.
+  size_t release(std::optional<StreamScope> only);
+
+  void forget_stream(StreamScope stream);
+  // The caller holds context_lifetimes() alone.
+  void forget_context(Context& context);
+
+  // For a heap that has passed a quota.
+  void note_peak();
+  void trim();
+
+ private:
+  class Exclusive;
+  struct Attempt;
+  struct Victim;
+  using Victims = std::vector<Victim>;
+
+  bool is_cacheable(const Request& request) const;
+  bool is_arena_request(const Request& request) const;
+  Fit fit_for(const Request& request, size_t spare_slack) const;
+  size_t spare_slack() const;
+  bool serve_from_own_heap(const Request& request, Grant& grant, bool collect);
+  bool serve_from_any_heap(Attempt& attempt, Grant& grant);
+
+  Status allocate_slowly(Request request, Grant& grant);
+  Status try_all_means(Attempt& attempt, Grant& grant);
+  Status try_once(Attempt& attempt, Grant& grant);
+  Status ask_driver(Attempt& attempt, Grant& grant, Exclusive& lock);
+  void plan_size(Attempt& attempt);
+  void admit(Attempt& attempt, Grant& grant);
+  void refuse(const Attempt& attempt);
+
+  Status make_room(Attempt& attempt);
+  Victim take_victim(Heap& heap, Block& block);
+  size_t take_oldest(Victims& victims, size_t bytes);
+  size_t take_pending(Victims& victims, size_t bytes);
+  Status evict(const Victims& victims, Exclusive& lock, size_t* freed = nullptr);
+  Status await_pending(Exclusive& lock, std::shared_lock<std::shared_mutex>& lifetimes);
+  Heap* heap_with_oldest_idle();
+  void note_given_back(const Block& block);
+  void drop_record(Heap& heap, Block& block);
+
+  template <class Find>
+  Sighting search(Find find);
+  void deal_quotas();
+
+  // Guards what follows, and the account apart from its usage. Held with every heap's lock, as an
+  // Exclusive, and so never across a driver call that waits or allocates.
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Heap>> heaps_;
+  Allowance allowance_;
+  size_t promised_slack_ = 0;
+  size_t device_free_ = unlimited;  // as last sampled, plus what we gave back since
+  size_t evicting_ = 0;
+  size_t given_back_ = 0;  // ever
+  size_t arena_size_ = 0;
+  bool has_reserved_ = false;
+
+  std::array<std::atomic<Heap*>, thread_slots> heap_of_slot_{};
+  std::mutex growth_mutex_;  // one new chunk at a time; taken before all other locks
+  std::mutex vendor_mutex_;  // keeps readings of the vendor's pools in order; taken before mutex_
+};
+
+}  // namespace vramshim

@@ -1,0 +1,198 @@
+// Finding the block behind a pointer, and taking it back.
+#include "pool/pool_internals.h"
+
+namespace vramshim {
+namespace {
+
+Sighting sight(Heap& heap, Block& block, Address address) {
+  return {.heap = &heap,
+          .block = &block,
+          .context = block.shelf->context,
+          .base = block.base,
+          .requested = block.requested,
+          .serial = block.serial,
+          .stream = block.stream,
+          .kind = block.kind,
+          .traits = block.traits,
+          .is_live = block.state == State::live && address - block.base < block.requested};
+}
+
+void begin_claim(Heap& heap, Block& block) {
+  block.state = State::claimed;
+  block.serial = ++heap.claims;
+}
+
+// The caller holds the heap's lock.
+bool bury_if_orphaned(const Sighting& claim) {
+  if (claim.block->state != State::orphaned) return false;
+  claim.heap->records.destroy(*claim.block);
+  return true;
+}
+
+}  // namespace
+
+// Most pointers are freed by the thread that allocated them, so its heap comes first.
+template <class Find>
+Sighting Pool::search(Find find) {
+  const size_t first = policy.mode == PoolMode::arena ? 0 : thread_slot();
+  for (size_t step = 0; step < thread_slots; ++step) {
+    Heap* heap = heap_of_slot_[(first + step) % thread_slots];
+    if (heap == nullptr) continue;
+    const std::lock_guard lock(heap->lock);
+    if (Sighting found = find(*heap)) return found;
+  }
+  return {};
+}
+
+Sighting Pool::claim(Address address, bool interior_frees) {
+  return search([&](Heap& heap) {
+    Block* block = Records::as_block(heap.records.index.containing(address));
+    if (block == nullptr) return Sighting{};
+    Sighting found = sight(heap, *block, address);
+    found.is_live &= interior_frees || address == block->base;
+    if (found.is_live) begin_claim(heap, *block);
+    return found;
+  });
+}
+
+Sighting Pool::claim_handle(Kind kind, Address handle) {
+  return search([&](Heap& heap) {
+    Block* block = Records::as_block(heap.records.index.with_handle(kind, handle));
+    if (block == nullptr || block->state != State::live) return Sighting{};
+    const Sighting found = sight(heap, *block, handle);
+    begin_claim(heap, *block);
+    return found;
+  });
+}
+
+Sighting Pool::look_up(Address address, uint8_t traits) {
+  return search([&](Heap& heap) {
+    Block* block = Records::as_block(heap.records.index.containing(address));
+    if (block == nullptr) return Sighting{};
+    const Sighting found = sight(heap, *block, address);
+    // A piece can never go back to the driver, so it cannot count as exported.
+    if (found.is_live) block->traits |= block->has(piece) ? traits & ~exported : traits;
+    return found;
+  });
+}
+
+void Pool::unclaim(const Sighting& claim) {
+  const std::lock_guard lock(claim.heap->lock);
+  if (bury_if_orphaned(claim)) return;
+  claim.block->state = State::live;
+  claim.block->serial = claim.serial;
+}
+
+void Pool::cache_after_wait(const Sighting& claim) {
+  Heap& heap = *claim.heap;
+  {
+    const std::lock_guard lock(heap.lock);
+    if (bury_if_orphaned(claim)) return;
+    Stock& stock = heap.stock;
+    heap.take_back(*claim.block);
+    if (heap.quotas.watch_age) stock.clock = coarse_now();
+    stock.add_idle(*claim.block);
+    const Block* oldest = stock.oldest_idle();
+    const bool has_aged =
+        heap.quotas.watch_age && oldest != nullptr &&
+        stock.clock - static_cast<Nanoseconds>(oldest->serial) > Allowance::unused_after;
+    if (heap.usage.idle <= heap.quotas.idle && !has_aged && !stock.has_pending()) return;
+  }
+  trim();
+}
+
+void Pool::cache_on_stream(const Sighting& claim, StreamId stream, Fence fence) {
+  const std::lock_guard lock(claim.heap->lock);
+  if (bury_if_orphaned(claim)) return;
+  claim.heap->take_back(*claim.block);
+  claim.heap->stock.add_on_stream(*claim.block, stream, std::move(fence));
+}
+
+void Pool::cache_behind_fence(const Sighting& claim, Fence fence) {
+  const std::lock_guard lock(claim.heap->lock);
+  if (bury_if_orphaned(claim)) return;
+  claim.heap->take_back(*claim.block);
+  claim.heap->stock.add_deferred(*claim.block, std::move(fence));
+}
+
+Status Pool::give_to_driver(const Sighting& claim, FunctionRef<Status()> real_free) {
+  Heap& heap = *claim.heap;
+  Block& block = *claim.block;
+  const std::shared_lock lifetimes(context_lifetimes());
+  {
+    // The driver may give this address to another thread before its free returns to us.
+    std::unique_lock lock(heap.lock);
+    if (bury_if_orphaned(claim)) {
+      lock.unlock();
+      return real_free();
+    }
+    heap.records.index.erase(block);
+  }
+  const Nanoseconds start = now();
+  const Status status = real_free();
+  const Nanoseconds spent = now() - start;
+
+  const Exclusive lock(*this);
+  account.driver_nanoseconds += spent;
+  if (status != success) {
+    block.state = State::live;
+    block.serial = claim.serial;
+    heap.records.index.insert(block);
+    return status;
+  }
+  if (block.has(exported) && !block.has(uncached)) {
+    allowance_.note_given_back(block.size, Miss::exported, coarse_now());
+  }
+  heap.take_back(block);
+  note_given_back(block);
+  heap.records.destroy(block);
+  return success;
+}
+
+void Pool::forget_stream(StreamScope stream) {
+  const Exclusive lock(*this);
+  for (const auto& heap : heaps_) {
+    Shelf* shelf = heap->records.find_shelf(*stream.context, {});
+    Lane* lane = shelf == nullptr ? nullptr : shelf->find_lane(stream.stream);
+    if (lane != nullptr) heap->stock.close_lane(*lane);
+  }
+}
+
+void Pool::forget_context(Context& context) {
+  const Exclusive lock(*this);
+  for (const auto& heap : heaps_) {
+    std::vector<Block*> gone;
+    heap->records.for_each([&](Block& block) {
+      if (block.shelf->context == &context) gone.push_back(&block);
+    });
+    for (Block* block : gone) drop_record(*heap, *block);
+  }
+  if (arena_size_ == 0) has_reserved_ = false;
+}
+
+// For memory that the driver has already taken back.
+void Pool::drop_record(Heap& heap, Block& block) {
+  if (block.is_cached()) {
+    heap.stock.remove(block);
+  } else {
+    heap.take_back(block);
+  }
+  note_given_back(block);
+  heap.records.index.erase(block);
+  if (block.state == State::claimed) {
+    block.state = State::orphaned;
+  } else {
+    heap.records.destroy(block);
+  }
+}
+
+void Pool::note_given_back(const Block& block) {
+  if (!block.has(not_first_in_chunk)) account.driver_frees += 1;
+  if (block.kind == Kind::vendor_pool) return;
+  if (block.has(piece)) arena_size_ -= block.size;
+  account.ledger.refund(block.size);
+  given_back_ += block.size;
+  if (device_free_ != unlimited) device_free_ += block.size;
+}
+
+}  // namespace vramshim

@@ -1,0 +1,75 @@
+// Serving a request from the cache.
+#include "pool/pool_internals.h"
+
+namespace vramshim {
+
+bool Pool::is_cacheable(const Request& request) const {
+  return policy.mode != PoolMode::off && is_poolable(request.kind) &&
+         !CaptureGate::capture_is_open();
+}
+
+bool Pool::is_arena_request(const Request& request) const {
+  return policy.mode == PoolMode::arena && request.kind != Kind::pitched;
+}
+
+Fit Pool::fit_for(const Request& request, size_t spare_slack) const {
+  const size_t bytes = request.bytes;
+  if (is_arena_request(request))
+    return {bytes, round_up(bytes, policy.rounding.small_step), unlimited};
+  const size_t rounded = policy.rounding.up(bytes);
+  // On a pitched shelf all blocks are alike, and `bytes` is only an estimate.
+  if (request.kind == Kind::pitched) return {0, rounded, unlimited};
+  return {bytes, rounded, rounded + std::min({rounded, spare_slack, SIZE_MAX - rounded})};
+}
+
+Status Pool::allocate(const Request& request, Grant& grant) {
+  if (is_cacheable(request) &&
+      (serve_from_own_heap(request, grant, false) || serve_from_own_heap(request, grant, true))) {
+    return success;
+  }
+  return allocate_slowly(request, grant);
+}
+
+bool Pool::serve_from_own_heap(const Request& request, Grant& grant, bool collect) {
+  Heap& own = heap();
+  std::shared_lock lifetimes(context_lifetimes(), std::defer_lock);
+  if (collect) {
+    if (own.usage.held_back == 0) return false;
+    lifetimes.lock();
+  }
+  std::unique_lock lock(own.lock);
+  if (collect) {
+    if (const CaptureGate::Pass pass; pass) own.stock.collect(false);
+  }
+  const Fit fit = fit_for(request, own.spare_slack());
+  Block* block = own.find(request, fit);
+  if (block == nullptr) return false;
+  grant = own.serve(*block, request, fit);
+  if (own.may_be_at_new_peak()) {
+    lock.unlock();
+    note_peak();
+  }
+  return true;
+}
+
+bool Pool::serve_from_any_heap(Attempt& attempt, Grant& grant) {
+  const Request& request = attempt.request;
+  const Fit fit = fit_for(request, spare_slack());
+  const CaptureGate::Pass pass;
+  Heap* best_heap = nullptr;
+  Block* best = nullptr;
+  for (const auto& heap : heaps_) {
+    if (pass) heap->stock.collect(false);
+    Block* block = heap->find(request, fit);
+    if (block != nullptr && (best == nullptr || block->size < best->size)) {
+      best = block;
+      best_heap = heap.get();
+    }
+  }
+  if (best == nullptr) return false;
+  Heap& own = heap();
+  grant = own.serve(best_heap == &own ? *best : own.adopt(*best, *best_heap), request, fit);
+  return true;
+}
+
+}  // namespace vramshim

@@ -1,0 +1,51 @@
+// Shared by the files that make up Pool.
+#pragma once
+
+#include "pool/capture_gate.h"
+#include "pool/pool.h"
+
+namespace vramshim {
+
+// Holds the whole pool still. Letting go samples the peaks and deals the quotas again.
+class Pool::Exclusive {
+ public:
+  explicit Exclusive(Pool& pool) : pool_(pool) { lock(); }
+  Exclusive(const Exclusive&) = delete;
+  ~Exclusive() {
+    if (held_) unlock();
+  }
+
+  void lock();
+  void unlock();
+
+ private:
+  Pool& pool_;
+  bool held_ = false;
+};
+
+// One allocation that missed its own heap.
+struct Pool::Attempt {
+  Request request;
+  bool exact = false;  // the rounded size was refused
+
+  // Planned anew for each try.
+  bool cacheable = false;
+  size_t vendor_idle = 0;
+  size_t needed = 0;
+  size_t size = 0;  // what we would like: padded, or a chunk
+  uint8_t growth = 0;
+
+  // Why the last try failed.
+  bool by_cap = false;
+  bool could_fit = true;  // if all that is cached were given back
+  size_t device_shortfall = 0;
+  size_t given_back_before = 0;
+};
+
+// A block on its way back to the driver: out of the records, but still charged.
+struct Pool::Victim {
+  Heap* heap = nullptr;
+  Block* block = nullptr;
+};
+
+}  // namespace vramshim

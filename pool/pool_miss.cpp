@@ -1,0 +1,233 @@
+// Asking the driver, within the cap.
+#include "base/log.h"
+#include "pool/pool_internals.h"
+#include "tracker/summary.h"
+
+namespace vramshim {
+namespace {
+
+// Other threads can take the room that we make, again and again; but not for ever.
+constexpr int most_rounds = 1000;
+
+std::atomic<bool> any_refusal_shown = false;
+
+}  // namespace
+
+Status Pool::allocate_slowly(Request request, Grant& grant) {
+  heap();  // it cannot be made under the lock
+  const Nanoseconds deadline = now() + policy.retry;
+  const size_t most_ever = std::min(account.ledger.cap(), account.device.total_bytes);
+  for (;;) {
+    Attempt attempt{request};
+    const Status status = try_all_means(attempt, grant);
+    if (status == success && attempt.size > 0) log_arena_map();
+    if (status != out_of_memory) return status;
+    if (now() >= deadline || attempt.needed > most_ever) {
+      refuse(attempt);
+      return status;
+    }
+    sleep_for(millisecond);
+  }
+}
+
+Status Pool::try_all_means(Attempt& attempt, Grant& grant) {
+  Context& context = *attempt.request.context;
+  bool trimmed = false;
+  for (int round = 0;; ++round) {
+    Status status = try_once(attempt, grant);
+    if (status != out_of_memory) return status;
+    if (round < (attempt.could_fit ? most_rounds : 1)) status = make_room(attempt);
+    if (status == success) continue;
+    if (status != out_of_memory) return status;
+
+    if (!trimmed && account.ledger.vendor_reserved() > 0) {
+      context.trim_vendor_pools();
+      trimmed = true;
+    } else if (!attempt.exact && attempt.needed > attempt.request.bytes) {
+      attempt.exact = true;
+    } else {
+      return out_of_memory;
+    }
+    round = -1;
+  }
+}
+
+Status Pool::try_once(Attempt& attempt, Grant& grant) {
+  const Request& request = attempt.request;
+  Ledger& ledger = account.ledger;
+  attempt.cacheable = is_cacheable(request);
+  const bool grows_arena = attempt.cacheable && is_arena_request(request);
+  std::unique_lock growth(growth_mutex_, std::defer_lock);
+  if (grows_arena) growth.lock();
+  const std::shared_lock lifetimes(context_lifetimes());
+
+  read_vendor_pools(*request.context);
+  if (request.kind == Kind::vendor_pool && ledger.is_capped()) {
+    attempt.vendor_idle = request.context->vendor_idle(request.vendor_pool);
+  }
+  const auto memory = grows_arena ? request.context->memory() : std::nullopt;
+
+  Exclusive lock(*this);
+  if (attempt.cacheable && serve_from_any_heap(attempt, grant)) return success;
+  if (memory) device_free_ = memory->free;
+  plan_size(attempt);
+  attempt.given_back_before = given_back_;
+  attempt.by_cap = ledger.shortfall(attempt.needed) > 0;
+  if (!attempt.by_cap) return ask_driver(attempt, grant, lock);
+  attempt.could_fit = attempt.needed <= minus_or_zero(ledger.cap(), account.totals().used);
+  return out_of_memory;
+}
+
+void Pool::plan_size(Attempt& attempt) {
+  const Request& request = attempt.request;
+  const Rounding& rounding = policy.rounding;
+  attempt.growth = 0;
+  attempt.needed = attempt.exact ? request.bytes : rounding.up(request.bytes);
+  if (request.kind == Kind::vendor_pool) {
+    attempt.needed = minus_or_zero(request.bytes, attempt.vendor_idle);
+  }
+  size_t wanted = 0;
+  if (attempt.cacheable && is_arena_request(request)) {
+    const size_t available =
+        std::min(account.ledger.room(), minus_or_zero(device_free_, policy.headroom));
+    attempt.needed = std::max(attempt.needed, policy.arena.required(!has_reserved_));
+    wanted = rounding.down(policy.arena.wanted(!has_reserved_, arena_size_, available));
+  } else if (attempt.cacheable && !attempt.exact && !is_host_memory(request.kind) &&
+             request.kind != Kind::pitched) {
+    Padded padded;
+    const auto consider = [&](Bins& bins) {
+      const Block* below = bins.largest_below(request.bytes);
+      if (below == nullptr) return;
+      const Padded next =
+          pad_growing_request(request.bytes, below->size, below->growth, spare_slack(), rounding);
+      if (next.growth > padded.growth) padded = next;
+    };
+    Shelf& shelf = heap().records.shelf(*request.context, request.shape);
+    consider(shelf.idle);
+    if (Lane* lane = shelf.find_lane(request.stream)) consider(lane->bins);
+    wanted = std::min(padded.size, rounding.down(account.ledger.room()));
+    attempt.growth = padded.growth;
+  }
+  attempt.size = std::max(attempt.needed, wanted);
+}
+
+Status Pool::ask_driver(Attempt& attempt, Grant& grant, Exclusive& lock) {
+  Request& request = attempt.request;
+  Context& context = *request.context;
+  Ledger& ledger = account.ledger;
+  const size_t promise = attempt.size;
+  const size_t padding = attempt.growth > 0 ? attempt.size - attempt.needed : 0;
+  ledger.promise(promise);
+  promised_slack_ += padding;
+  lock.unlock();
+
+  const Nanoseconds start = now();
+  grant = {};
+  Status status = request.obtain(attempt.cacheable ? attempt.size : request.bytes, grant);
+  if (status == out_of_memory && attempt.size > attempt.needed) {
+    attempt.size = attempt.needed;
+    status = request.obtain(attempt.size, grant);
+  }
+  const Nanoseconds spent = now() - start;
+  if (status == success && request.kind == Kind::vendor_pool) read_vendor_pools(context);
+  const bool samples = !account.device.is_host() &&
+                       (status == out_of_memory || (status == success && attempt.cacheable));
+  const auto memory = samples ? context.memory() : std::nullopt;
+
+  lock.lock();
+  account.driver_nanoseconds += spent;
+  ledger.withdraw(promise);
+  promised_slack_ -= padding;
+  if (memory) device_free_ = memory->free;
+  if (status == out_of_memory) {
+    const size_t missing = minus_or_zero(attempt.needed, memory ? memory->free : 0);
+    attempt.device_shortfall = std::max<size_t>(missing, 1);
+    attempt.could_fit =
+        !memory || missing <= minus_or_zero(ledger.reserved(), account.totals().used);
+  }
+  if (status != success) return status;
+
+  if (grant.bytes != 0 && grant.bytes != request.bytes) {
+    request.bytes = grant.bytes;
+    plan_size(attempt);
+    if (attempt.size > promise && ledger.shortfall(attempt.size) > 0) {
+      // The estimate was too low. Try again with the true size.
+      lock.unlock();
+      status = context.evict(grant.base, request.kind);
+      attempt.by_cap = attempt.could_fit = true;
+      return status == success ? out_of_memory : status;
+    }
+  }
+  admit(attempt, grant);
+  return success;
+}
+
+void Pool::admit(Attempt& attempt, Grant& grant) {
+  const Request& request = attempt.request;
+  const bool is_chunk = attempt.cacheable && is_arena_request(request);
+  Block model;
+  model.base = grant.base;
+  model.size = request.kind == Kind::vendor_pool ? request.bytes : attempt.size;
+  model.requested = request.bytes;
+  model.kind = request.kind;
+  model.sized_by_program = !attempt.cacheable || request.kind == Kind::pitched;
+  model.traits = is_chunk ? piece : attempt.cacheable ? 0 : uncached;
+  model.growth = attempt.growth;
+
+  // The driver gives an address again only if it was freed, here by some route that we do not see.
+  for (const auto& heap : heaps_) {
+    Index& index = heap->records.index;
+    while (Allocation* stale = is_known_by_handle(model.kind)
+                                   ? index.with_handle(model.kind, model.base)
+                                   : index.overlapping(model.base, model.extent())) {
+      drop_record(*heap, *Records::as_block(stale));
+    }
+  }
+
+  Miss reason = Miss::capture;
+  if (attempt.cacheable) {
+    Fit fit = fit_for(request, spare_slack());
+    if (request.kind == Kind::pitched) fit = {model.size, model.size, model.size};
+    reason = allowance_.explain_miss(fit, account.peak_used, coarse_now());
+  } else if (!is_poolable(request.kind)) {
+    reason = Miss::never_pooled;
+  } else if (policy.mode == PoolMode::off) {
+    reason = Miss::pool_off;
+  }
+  account.misses[static_cast<size_t>(reason)] += 1;
+  account.driver_allocations += 1;
+  if (request.kind != Kind::vendor_pool) account.ledger.charge(model.size);
+
+  Heap& own = heap();
+  Shelf& shelf = own.records.shelf(*request.context, attempt.cacheable ? request.shape : Shape{});
+  if (attempt.cacheable) shelf.pitch = grant.pitch;
+  Block& block = own.records.create(model, shelf);
+  own.records.index.insert(block);
+  if (is_chunk) {
+    has_reserved_ = true;
+    arena_size_ += block.size;
+    own.serve(own.stock.add_idle(block), request, fit_for(request, 0));
+  } else {
+    own.hand_out(block, request.kind, request.stream);
+  }
+  grant.bytes = request.bytes;
+}
+
+void Pool::refuse(const Attempt& attempt) {
+  const LogLevel level = any_refusal_shown.exchange(true) ? LogLevel::info : LogLevel::warn;
+  std::string message;
+  {
+    const Exclusive lock(*this);
+    account.refusals += 1;
+    if (!logs(level)) return;
+    message = refusal_message(account, attempt.request.bytes, attempt.by_cap);
+    const size_t reserve = policy.arena.required(!has_reserved_);
+    if (attempt.cacheable && is_arena_request(attempt.request) && attempt.needed == reserve) {
+      message += fmt::format("; the {} of VRAMSHIM_RESERVE does not fit", format_size(reserve));
+    }
+  }
+  log(level, "{}", message);
+  log_arena_map();
+}
+
+}  // namespace vramshim

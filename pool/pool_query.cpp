@@ -1,0 +1,60 @@
+// Figures about a pool as it is now.
+#include "base/log.h"
+#include "pool/pool_internals.h"
+
+namespace vramshim {
+
+size_t Pool::free_under_cap(Context& context, size_t device_free) {
+  read_vendor_pools(context);
+  const Exclusive lock(*this);
+  device_free_ = device_free;
+  return std::min({device_free + account.totals().cached,
+                   minus_or_zero(account.ledger.cap(), account.in_use()),
+                   account.device.total_bytes});
+}
+
+CacheFigures Pool::figures(std::optional<StreamScope> only) {
+  const Exclusive lock(*this);
+  CacheFigures figures;
+  for (const auto& heap : heaps_) {
+    heap->records.for_each([&](const Block& block) {
+      if (block.is_cached() && block.state != State::on_stream) figures.unassigned += block.size;
+      if (only && (block.shelf->context != only->context || block.stream != only->stream)) return;
+      if (!block.is_cached()) {
+        figures.used += block.size;
+      } else if (!only || block.state == State::on_stream) {
+        figures.cached += block.size;
+        figures.largest_free = std::max(figures.largest_free, block.size);
+      }
+    });
+  }
+  return figures;
+}
+
+void Pool::log_arena_map() {
+  if (policy.mode != PoolMode::arena || !logs(LogLevel::debug)) return;
+  constexpr int most_pieces_shown = 32;
+  std::vector<std::string> lines;
+  Exclusive lock(*this);
+  int pieces = 0;
+  for (const auto& heap : heaps_) {
+    heap->records.for_each([&](const Block& block) {
+      if (!block.has(piece)) return;
+      if (!block.has(not_first_in_chunk)) {
+        lines.push_back(fmt::format("{} device {} chunk at {:#x}:", account.device.api,
+                                    account.device.index, block.base));
+        pieces = 0;
+      }
+      const char* state = !block.is_cached() ? "live" : block.is_pending() ? "pending" : "free";
+      if (++pieces <= most_pieces_shown) {
+        lines.back() += fmt::format(" [{} {}]", format_size(block.size), state);
+      } else if (!block.has(not_last_in_chunk)) {
+        lines.back() += fmt::format(" and {} more", pieces - most_pieces_shown);
+      }
+    });
+  }
+  lock.unlock();
+  for (const std::string& line : lines) log(LogLevel::debug, "{}", line);
+}
+
+}  // namespace vramshim

@@ -1,0 +1,64 @@
+// What a program asks of a pool, and what it gets.
+#pragma once
+
+#include <algorithm>
+#include <compare>
+
+#include "base/function_ref.h"
+#include "base/units.h"
+#include "pool/context.h"
+
+namespace vramshim {
+
+// How a device rounds sizes.
+struct Rounding {
+  size_t small_step = 1;  // also the alignment of every allocation
+  size_t small_limit = unlimited;
+  size_t large_step = 1;
+
+  size_t up(size_t bytes) const {
+    return round_up(bytes, bytes <= small_limit ? small_step : large_step);
+  }
+  size_t down(size_t bytes) const {
+    return std::max(round_down(std::min(bytes, small_limit), small_step),
+                    bytes > small_limit ? round_down(bytes, large_step) : 0);
+  }
+};
+
+// What a block remembers of the call that made it. It is reused only for an equal shape.
+struct Shape {
+  size_t flags = 0;
+  size_t width = 0;
+  size_t height = 0;
+  size_t depth = 0;
+
+  auto operator<=>(const Shape&) const = default;
+};
+
+struct Grant {
+  Address base = 0;
+  size_t pitch = 0;
+  size_t bytes = 0;  // if only the vendor could tell, else 0
+};
+
+// The vendor's own call, for a miss.
+using Obtain = FunctionRef<Status(size_t bytes, Grant& grant)>;
+
+struct Request {
+  Context* context = nullptr;
+  Kind kind = Kind::device;
+  size_t bytes = 0;  // an estimate for pitched memory
+  Obtain obtain;
+  Shape shape{};
+  StreamId stream = default_stream;
+  void* vendor_pool = nullptr;
+};
+
+// The sizes of block that may serve a request.
+struct Fit {
+  size_t least = 0;
+  size_t rounded = 0;
+  size_t most = 0;
+};
+
+}  // namespace vramshim

@@ -1,0 +1,43 @@
+// How much to ask of the driver on a miss, where that is more than the program asked for.
+#pragma once
+
+#include <optional>
+
+#include "pool/request.h"
+
+namespace vramshim {
+
+struct Padded {
+  size_t size = 0;
+  uint8_t growth = 0;
+};
+
+// A request just above a cached block is taken for a buffer that grows. It gets a quarter extra;
+// if it outgrows that, a half; then as much again.
+inline Padded pad_growing_request(size_t bytes, size_t size_below, uint8_t growth_below,
+                                  size_t spare_slack, const Rounding& rounding) {
+  const size_t rounded = rounding.up(bytes);
+  if (bytes > size_below + size_below / 4) return {rounded, 0};
+  const auto growth = static_cast<uint8_t>(std::min(growth_below + 1, 3));
+  const size_t wanted = rounding.up(bytes + (bytes >> (3 - growth)));
+  const size_t most = rounding.down(rounded + std::min(rounded, spare_slack));
+  return {std::max(rounded, std::min(wanted, most)), growth};
+}
+
+struct ArenaGrowth {
+  std::optional<Amount> reserve;
+  std::optional<Amount> grow;
+
+  // A reserve given as a size is all or nothing.
+  size_t required(bool first) const { return first && reserve ? reserve->bytes : 0; }
+
+  // `available` is the free memory under the cap, less headroom.
+  size_t wanted(bool first, size_t arena_size, size_t available) const {
+    if (required(first) > 0) return required(first);
+    const auto& chosen = first && reserve ? reserve : grow;
+    const size_t geometric = std::clamp(arena_size / 2, 32 * MiB, 2 * GiB);
+    return std::min(chosen ? chosen->of(available) : geometric, available);
+  }
+};
+
+}  // namespace vramshim

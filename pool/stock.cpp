@@ -1,0 +1,106 @@
+#include "pool/stock.h"
+
+namespace vramshim {
+
+// Neighbours merge when anyone who may have the one may have the other.
+Block& Stock::merge_with_neighbours(Block& block) {
+  const auto join = [&](Block& lower, Block& upper) {
+    // On one stream, the later free's fence covers the earlier one's.
+    if (upper.serial > lower.serial) {
+      lower.serial = upper.serial;
+      lower.fence = std::move(upper.fence);
+    }
+    records_.join(lower, upper);
+  };
+  const auto is_alike = [&](const Block* other) {
+    return other != nullptr && other->state == block.state &&
+           (block.state == State::idle || other->stream == block.stream);
+  };
+  if (Block* upper = records_.piece_after(block); is_alike(upper)) {
+    remove(*upper);
+    join(block, *upper);
+  }
+  Block* lower = records_.piece_before(block);
+  if (!is_alike(lower)) return block;
+  remove(*lower);
+  join(*lower, block);
+  return *lower;
+}
+
+Block& Stock::add_idle_piece(Block& block) {
+  block.state = State::idle;
+  Block& merged = merge_with_neighbours(block);
+  merged.shelf->idle.insert(merged);
+  if (merged.is_whole()) free_chunks_.push_back(merged);
+  usage_.held_back += merged.size;
+  return merged;
+}
+
+void Stock::add_on_stream(Block& block, StreamId stream, Fence fence) {
+  block.state = State::on_stream;
+  block.stream = stream;
+  block.fence = std::move(fence);
+  Block& merged = block.has(piece) ? merge_with_neighbours(block) : block;
+  Lane& lane = merged.shelf->lane(stream);
+  lane.bins.insert(merged);
+  lane.in_order_freed.push_back(merged);
+  if (!lane.is_linked()) busy_lanes_.push_back(lane);
+  usage_.held_back += merged.size;
+}
+
+void Stock::add_deferred(Block& block, Fence fence) {
+  block.state = State::deferred;
+  block.fence = std::move(fence);
+  deferred_.push_back(block);
+  usage_.held_back += block.size;
+}
+
+void Stock::remove_front(Block& block, size_t size) {
+  Block& rest = records_.split(block, size);
+  if (rest.state == State::idle) {
+    rest.shelf->idle.insert(rest);
+  } else {
+    rest.fence = std::move(block.fence);
+    rest.in_queue.swap_nodes(block.in_queue);
+    rest.shelf->lane(rest.stream).bins.insert(rest);
+  }
+  remove(block);
+}
+
+Block* Stock::collect_one(Lane& lane) {
+  if (lane.in_order_freed.empty()) return nullptr;
+  Block& block = lane.in_order_freed.front();
+  if (!block.fence.poll()) return nullptr;
+  remove(block);
+  return &add_idle(block);
+}
+
+void Stock::collect(bool thorough) {
+  for (auto lane = busy_lanes_.begin(); lane != busy_lanes_.end();) {
+    while (collect_one(*lane) != nullptr) {
+    }
+    lane = lane->in_order_freed.empty() ? busy_lanes_.erase(lane) : std::next(lane);
+  }
+
+  // These finish mostly in order, and there may be thousands.
+  int patience = 8;
+  for (auto next = deferred_.begin(); next != deferred_.end() && (thorough || patience > 0);) {
+    Block& block = *next++;
+    if (block.fence.poll()) {
+      remove(block);
+      add_idle(block);
+    } else {
+      --patience;
+    }
+  }
+}
+
+void Stock::close_lane(Lane& lane) {
+  for (Block& block : lane.in_order_freed) {
+    block.in_bin.unlink();
+    block.state = State::deferred;
+  }
+  deferred_.splice(deferred_.end(), lane.in_order_freed);
+}
+
+}  // namespace vramshim

@@ -1,0 +1,77 @@
+// The cached blocks: idle ones, and pending ones that wait for a fence. Arena pieces merge here.
+// It takes no lock, and its only driver calls are the fences' polls.
+#pragma once
+
+#include "pool/records.h"
+#include "tracker/account.h"
+
+namespace vramshim {
+
+class Stock {
+ public:
+  Stock(Records& records, Usage& usage) : records_(records), usage_(usage) {}
+
+  // When the blocks that become idle are said to have done so. Read anew only when age matters.
+  Nanoseconds clock = 0;
+
+  // Returns the block, or the larger one that it merged into.
+  Block& add_idle(Block& block) {
+    if (block.has(piece)) [[unlikely]] {
+      return add_idle_piece(block);
+    }
+    block.state = State::idle;
+    block.serial = clock;
+    block.shelf->idle.insert(block);
+    oldest_first_.push_back(block);
+    usage_.idle += block.size;
+    return block;
+  }
+  void add_on_stream(Block& block, StreamId stream, Fence fence);
+  void add_deferred(Block& block, Fence fence);
+
+  void remove(Block& block) {
+    block.in_bin.unlink();
+    block.in_queue.unlink();
+    (block.state == State::idle && !block.has(piece) ? usage_.idle : usage_.held_back) -=
+        block.size;
+  }
+
+  // Removes the first `size` bytes of a piece. The rest keeps its place and its fence.
+  void remove_front(Block& block, size_t size);
+
+  Block* oldest_idle() { return oldest_first_.empty() ? nullptr : &oldest_first_.front(); }
+  Block* free_chunk() { return free_chunks_.empty() ? nullptr : &free_chunks_.front(); }
+
+  // May be true when there is none.
+  bool has_pending() const { return !deferred_.empty() || !busy_lanes_.empty(); }
+
+  // Visits the block at the head of each queue of pending ones.
+  template <class Visit>
+  void for_each_queue_head(Visit visit) {
+    for (Lane& lane : busy_lanes_) {
+      if (!lane.in_order_freed.empty()) visit(lane.in_order_freed.front());
+    }
+    if (!deferred_.empty()) visit(deferred_.front());
+  }
+
+  // Makes idle the blocks whose fences are done. Unless `thorough`, it may overlook some.
+  void collect(bool thorough);
+  // For one lane: returns the next block made idle, if any.
+  Block* collect_one(Lane& lane);
+
+  // The stream's handle is about to mean another stream.
+  void close_lane(Lane& lane);
+
+ private:
+  Block& add_idle_piece(Block& block);
+  Block& merge_with_neighbours(Block& block);
+
+  Records& records_;
+  Usage& usage_;
+  BlockQueue oldest_first_;
+  BlockQueue free_chunks_;
+  BlockQueue deferred_;
+  boost::intrusive::list<Lane, boost::intrusive::constant_time_size<false>> busy_lanes_;
+};
+
+}  // namespace vramshim
