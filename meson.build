@@ -34,6 +34,53 @@ if not cuda_headers.found() and not hip_headers.found()
   error('Found neither cuda.h nor the HIP headers. scripts/setup installs them.')
 endif
 
+# Header-only, so that the library needs nothing but glibc and libgcc_s at run time.
+fmt = declare_dependency(
+  compile_args: '-DFMT_HEADER_ONLY',
+  dependencies: dependency('fmt', include_type: 'system').partial_dependency(compile_args: true, includes: true))
+json = dependency('nlohmann_json', include_type: 'system')
+foreach header : ['boost/intrusive/set.hpp', 'tsl/robin_map.h', 'CLI/CLI.hpp']
+  cpp.has_header(header, required: true)
+endforeach
+
+library_args = ['-DNDEBUG', '-ffunction-sections', '-fdata-sections', '-ftls-model=initial-exec']
+base = declare_dependency(
+  include_directories: root_include, compile_args: library_args, dependencies: [fmt, threads, dl])
+
+# Each folder compiles as one unit: several times faster to build and lint, and calls inline.
+as_one_unit = ['unity=on', 'unity_size=100']
+
+subdir('base')
+subdir('tracker')
+subdir('pool')
+subdir('shim')
+subdir('cli')
+
+vramshim_library = shared_library('vramshim', shim_sources,
+  link_with: [pool_library, tracker_library, base_library],
+  dependencies: [base, cuda_headers, hip_headers],
+  gnu_symbol_visibility: 'inlineshidden',
+  override_options: as_one_unit,
+  link_args: [
+    '-static-libstdc++', '-Wl,--gc-sections', '-Wl,-z,nodelete',
+    '-Wl,--version-script=' + meson.project_source_root() / 'shim/exports.map',
+  ],
+  link_depends: 'shim/exports.map',
+  install: true)
+install_headers('shim/vramshim.h')
+
+libdir_from_bindir = run_command('realpath', '-sm',
+  '--relative-to', get_option('prefix') / get_option('bindir'),
+  get_option('prefix') / get_option('libdir'), check: true).stdout().strip()
+vramshim_command = executable('vramshim', cli_sources,
+  link_with: base_library,
+  dependencies: base,
+  cpp_args: [
+    '-DVRAMSHIM_VERSION="@0@"'.format(meson.project_version()),
+    '-DVRAMSHIM_LIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),
+  ],
+  install: true)
+
 if get_option('tests')
   subdir('tests')
 endif

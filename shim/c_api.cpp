@@ -1,0 +1,208 @@
+#include <memory>
+
+#include "shim/core/annotations.h"
+#include "shim/core/translate.h"
+#include "shim/vendors.h"
+#include "shim/vramshim.h"
+
+using namespace vramshim;
+
+struct vramshim_scope {
+  Vendor& vendor;
+  Stream stream;
+  std::vector<Located> allocations;  // for a graph's memory, only the base is known
+};
+
+namespace {
+
+Vendor* vendor_for(int api) {
+  const auto vendor = api == VRAMSHIM_CUDA  ? cuda_vendor
+                      : api == VRAMSHIM_HIP ? hip_vendor
+                                            : nullptr;
+  return vendor == nullptr ? nullptr : &vendor();
+}
+
+int api_call(Call call) {
+  if (InsideShim::already()) return VRAMSHIM_INACTIVE;
+  const InsideShim inside;
+  try {
+    return process::start() ? call() : VRAMSHIM_INACTIVE;
+  } catch (const std::bad_alloc&) {
+    return VRAMSHIM_OUT_OF_MEMORY;
+  }
+}
+
+// `context` is null for pinned memory.
+int on_device(int api, int index, FunctionRef<Status(Pool&, Context* context)> call) {
+  return api_call([&] {
+    Vendor* vendor = vendor_for(api);
+    if (vendor == nullptr) return invalid_value;
+    if (index == VRAMSHIM_PINNED_HOST) return call(vendor->pinned_pool(), nullptr);
+    vendor->current_context();  // so that we know of it, if it is on this device
+    Device* device = vendor->device(index);
+    return device == nullptr ? invalid_value : call(device->pool, &device->lasting);
+  });
+}
+
+int on_stream(int api, void* handle, FunctionRef<Status(DeviceContext&, Stream)> call) {
+  return api_call([&] {
+    Vendor* vendor = vendor_for(api);
+    const Stream stream(handle);
+    DeviceContext* context = vendor == nullptr ? nullptr : vendor->context_of(stream);
+    return context == nullptr ? invalid_value : call(*context, stream);
+  });
+}
+
+Status read_stats(Pool& pool, Context* context, std::optional<StreamScope> only,
+                  vramshim_stats* stats) {
+  if (stats == nullptr) return invalid_value;
+  std::optional<DeviceMemory> memory;
+  if (context != nullptr) {
+    const std::shared_lock lifetimes(context_lifetimes());
+    pool.read_vendor_pools(*context);
+    memory = context->memory();
+  }
+  const CacheFigures figures = pool.figures(only);
+  *stats = {};
+  stats->used_bytes = figures.used;
+  stats->idle_bytes = figures.cached;
+  stats->largest_free_bytes = figures.largest_free;
+  stats->unassigned_bytes = figures.unassigned;
+  stats->reserved_bytes = pool.account.ledger.reserved();
+  stats->limit_bytes = pool.account.ledger.cap();
+  stats->device_free_bytes = memory ? memory->free : VRAMSHIM_NONE;
+  stats->device_total_bytes = pool.account.device.total_bytes;
+  pool.log_arena_map();
+  return success;
+}
+
+Status report_freed(size_t bytes, uint64_t* output) {
+  if (output != nullptr) *output = bytes;
+  return success;
+}
+
+Located find_in(Vendor& vendor, Address address, uint8_t traits = 0) {
+  return vendor.locate([&](Pool& pool) { return pool.look_up(address, traits); });
+}
+
+// Calls with the API and the live allocation that holds `pointer`.
+int on_allocation(const void* pointer, uint8_t traits,
+                  FunctionRef<Status(int, const Located&)> call) {
+  return api_call([&] {
+    for (const int api : {VRAMSHIM_CUDA, VRAMSHIM_HIP}) {
+      Vendor* vendor = vendor_for(api);
+      const Located block =
+          vendor == nullptr ? Located{} : find_in(*vendor, to_address(pointer), traits);
+      if (block.is_live) return call(api, block);
+    }
+    return invalid_value;
+  });
+}
+
+}  // namespace
+
+int vramshim_device_stats(int api, int device, vramshim_stats* stats) {
+  return on_device(api, device, [&](Pool& pool, Context* context) {
+    return read_stats(pool, context, std::nullopt, stats);
+  });
+}
+
+int vramshim_stream_stats(int api, void* stream, vramshim_stats* stats) {
+  return on_stream(api, stream, [&](DeviceContext& context, Stream named) {
+    return read_stats(context.device.pool, &context, StreamScope{&context, named.id}, stats);
+  });
+}
+
+int vramshim_release_stream(int api, void* stream, uint64_t* freed_bytes) {
+  return on_stream(api, stream, [&](DeviceContext& context, Stream named) {
+    return report_freed(context.device.pool.release(StreamScope{&context, named.id}), freed_bytes);
+  });
+}
+
+int vramshim_release_device(int api, int device, uint64_t* freed_bytes) {
+  return on_device(api, device, [&](Pool& pool, Context*) {
+    return report_freed(pool.release(std::nullopt), freed_bytes);
+  });
+}
+
+int vramshim_release_all(uint64_t* freed_bytes) {
+  return api_call([&] {
+    size_t freed = 0;
+    for (Vendor* vendor : {vendor_for(VRAMSHIM_CUDA), vendor_for(VRAMSHIM_HIP)}) {
+      if (vendor == nullptr) continue;
+      for (Pool* pool : vendor->pools()) freed += pool->release(std::nullopt);
+    }
+    return report_freed(freed, freed_bytes);
+  });
+}
+
+int vramshim_find(const void* pointer, vramshim_allocation* allocation) {
+  return on_allocation(pointer, 0, [&](int api, const Located& block) {
+    if (allocation == nullptr) return invalid_value;
+    *allocation = {from_address<void*>(block.base),  block.requested,
+                   Stream::handle_of(block.stream),  api,
+                   block.pool->account.device.index, {}};
+    return success;
+  });
+}
+
+int vramshim_record_stream(const void* pointer, void* stream) {
+  if (pointer == nullptr) return VRAMSHIM_SUCCESS;
+  return on_allocation(pointer, annotated, [&](int, const Located& block) {
+    if (block.kind == Kind::vendor_pool) return not_supported;
+    const Stream user(stream);
+    DeviceContext* context = block.owner().vendor.context_of(user);
+    if (context == nullptr) return invalid_value;
+    Annotations::get().add_user(block, *context, user);
+    return success;
+  });
+}
+
+int vramshim_scope_begin(int api, void* stream, vramshim_scope** scope) {
+  return on_stream(api, stream, [&](DeviceContext& context, Stream named) {
+    if (scope == nullptr) return invalid_value;
+    *scope = new vramshim_scope{context.vendor, named, {}};
+    return success;
+  });
+}
+
+int vramshim_scope_allocate(vramshim_scope* scope, size_t bytes, void** pointer) {
+  return api_call([&] {
+    if (scope == nullptr || pointer == nullptr) return invalid_value;
+    *pointer = nullptr;
+    if (bytes == 0) return success;
+    Vendor& vendor = scope->vendor;
+    Grant grant;
+    const Status status = allocate_on_stream(
+        vendor, {.bytes = bytes, .stream = scope->stream, .prefers_our_pool = true}, grant,
+        [&](size_t size, Grant& made) {
+          return vendor.allocate_async(size, scope->stream, made.base);
+        });
+    if (status != success) return status;
+    scope->allocations.push_back(find_in(vendor, grant.base));
+    scope->allocations.back().base = grant.base;
+    *pointer = from_address<void*>(grant.base);
+    return success;
+  });
+}
+
+int vramshim_scope_end(vramshim_scope* scope) {
+  const std::unique_ptr<vramshim_scope> ended(scope);
+  return api_call([&] {
+    if (scope == nullptr) return invalid_value;
+    Vendor& vendor = scope->vendor;
+    Status result = success;
+    // In reverse, so that the next scope gets the same blocks in the same order.
+    for (size_t left = scope->allocations.size(); left > 0; --left) {
+      const Located& then = scope->allocations[left - 1];
+      const Located now = find_in(vendor, then.base);
+      // If the program freed it, the address may be another allocation's by now.
+      if (then && !(now.is_live && now.heap == then.heap && now.serial == then.serial)) continue;
+      const Status status =
+          free_memory(vendor, then.base, {.stream = &scope->stream},
+                      [&](Address base) { return vendor.free_async(base, scope->stream); });
+      if (status != success) result = status;
+    }
+    return result;
+  });
+}

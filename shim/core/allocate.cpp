@@ -1,0 +1,141 @@
+#include "shim/core/allocate.h"
+
+#include <cstring>
+
+#include "base/log.h"
+#include "pool/capture_gate.h"
+#include "shim/core/process.h"
+
+namespace vramshim {
+namespace {
+
+void fill_new_memory(DeviceContext& context, Kind kind, const Grant& grant, const Stream* stream) {
+  const Fill fill = process::knobs().fill;
+  if (fill == Fill::none || is_known_by_handle(kind)) return;
+  // All ones reads as NaN in every floating-point format, and as -1.
+  const uint8_t value = fill == Fill::zero ? 0 : 0xff;
+  if (is_host_memory(kind)) {
+    std::memset(reinterpret_cast<void*>(grant.base), value, grant.bytes);
+  } else if (const Status status = context.fill(grant.base, grant.bytes, value, stream)) {
+    log(LogLevel::warn, "could not fill {} of new memory: error {}", format_size(grant.bytes),
+        status);
+  }
+}
+
+// Null if the pool is not on a device, or not this process's to charge.
+Device* device_with_pool(Vendor& vendor, Device& likely, void* pool) {
+  if (pool == likely.vendor_pools.default_pool() || likely.vendor_pools.has(pool)) return &likely;
+  for (int index = 0; Device* device = vendor.device(index); ++index) {
+    if (pool == device->vendor_pools.default_pool() || device->vendor_pools.has(pool))
+      return device;
+  }
+  return nullptr;
+}
+
+bool our_pool_serves(const StreamWish& wish, VendorPools& vendor_pools) {
+  if (process::knobs().pool == PoolMode::off || CaptureGate::capture_is_open()) return false;
+  if (wish.prefers_our_pool) return true;
+  if (!process::knobs().pool_serves_async || wish.vendor_pool != nullptr) return false;
+  return !vendor_pools.access_was_granted &&
+         (!VendorPools::current_may_differ ||
+          vendor_pools.current_pool() == vendor_pools.default_pool());
+}
+
+Status allocate_from_our_pool(DeviceContext& context, const StreamWish& wish, Grant& grant) {
+  Vendor& vendor = context.vendor;
+  // Relaxed, in case a capture begins meanwhile.
+  const auto obtain = [&](size_t bytes, Grant& block) {
+    return vendor.within(context, [&] {
+      return vendor.relaxed([&] { return vendor.allocate(bytes, block.base); });
+    });
+  };
+  return charge(vendor, context.device.pool,
+                {&context, Kind::stream_ordered, wish.bytes, obtain, {}, wish.stream.id}, grant);
+}
+
+Status allocate_from_vendor_pool(DeviceContext& context, const StreamWish& wish, Grant& grant,
+                                 Obtain vendor_call) {
+  Vendor& vendor = context.vendor;
+  const bool is_graph_node = CaptureGate::capture_is_open() && vendor.is_capturing(wish.stream);
+  void* pool =
+      wish.vendor_pool != nullptr ? wish.vendor_pool : context.device.vendor_pools.current_pool();
+  Device* device =
+      is_graph_node || pool == nullptr ? nullptr : device_with_pool(vendor, context.device, pool);
+  if (device == nullptr) {
+    grant.bytes = wish.bytes;
+    return vendor_call(wish.bytes, grant);
+  }
+  Context* owner = vendor.habits.reset_spares_pools ? nullptr : vendor.any_live_context(*device);
+  if (owner == nullptr) owner = &device->lasting;
+  const Status status =
+      charge(vendor, device->pool,
+             {owner, Kind::vendor_pool, wish.bytes, vendor_call, {}, wish.stream.id, pool}, grant);
+  if (status == success) device->vendor_pools.note_allocation(pool, grant.base, wish.bytes);
+  return status;
+}
+
+}  // namespace
+
+Status charge(Vendor& vendor, Pool& pool, Request request, Grant& grant) {
+  process::announce();
+  const Obtain vendor_call = request.obtain;
+  const auto obtain = [&](size_t bytes, Grant& block) {
+    return vendor.tentatively([&] { return vendor_call(bytes, block); });
+  };
+  request.obtain = obtain;
+  const Status status = pool.allocate(request, grant);
+  if (status == out_of_memory) vendor.leave_out_of_memory_error();
+  return status;
+}
+
+Status allocate(Vendor& vendor, const Wish& wish, Grant& grant, Obtain vendor_call) {
+  DeviceContext* context = vendor.current_context();
+  if (context == nullptr) return vendor_call(wish.bytes, grant);
+  Status status = success;
+  if (wish.kind == Kind::managed && !process::knobs().count_managed) {
+    grant.bytes = wish.bytes;
+    status = with_room_made(vendor, [&] { return vendor_call(wish.bytes, grant); });
+  } else {
+    Pool& pool = is_host_memory(wish.kind) ? vendor.pinned_pool() : context->device.pool;
+    const bool lasts = wish.kind == Kind::managed && vendor.habits.reset_spares_host_memory;
+    Context* owner = lasts ? &context->device.lasting : context;
+    status = charge(vendor, pool, {owner, wish.kind, wish.bytes, vendor_call, wish.shape}, grant);
+  }
+  if (status == success) fill_new_memory(*context, wish.kind, grant, nullptr);
+  return status;
+}
+
+Wish pitched_wish(const Vendor& vendor, size_t width, size_t height, size_t depth) {
+  const size_t pitch = round_up(width, vendor.habits.usual_pitch_step);
+  return {
+      Kind::pitched, times_or_max(times_or_max(pitch, height), depth), {0, width, height, depth}};
+}
+
+Status allocate_on_stream(Vendor& vendor, const StreamWish& wish, Grant& grant,
+                          Obtain vendor_call) {
+  DeviceContext* context = vendor.context_of(wish.stream);
+  if (context == nullptr) return vendor_call(wish.bytes, grant);
+  const Status status = our_pool_serves(wish, context->device.vendor_pools)
+                            ? allocate_from_our_pool(*context, wish, grant)
+                            : allocate_from_vendor_pool(*context, wish, grant, vendor_call);
+  if (status == success) fill_new_memory(*context, Kind::stream_ordered, grant, &wish.stream);
+  return status;
+}
+
+size_t release_device_caches(Vendor& vendor) {
+  size_t freed = 0;
+  for (Pool* pool : vendor.pools()) {
+    if (!pool->account.device.is_host()) freed += pool->release(std::nullopt);
+  }
+  return freed;
+}
+
+Status with_room_made(Vendor& vendor, Call call) {
+  const Status status = vendor.tentatively(call);
+  if (status != out_of_memory) return status;
+  if (release_device_caches(vendor) > 0) return call();
+  vendor.leave_out_of_memory_error();
+  return status;
+}
+
+}  // namespace vramshim

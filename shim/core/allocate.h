@@ -1,0 +1,38 @@
+// Routes a program's allocation, for any vendor. `vendor_call` is the call that it made. With no
+// usable context that is all that happens, and the vendor gives its own error.
+#pragma once
+
+#include "shim/core/vendor.h"
+
+namespace vramshim {
+
+struct Wish {
+  Kind kind = Kind::device;
+  size_t bytes = 0;
+  Shape shape{};
+};
+
+Status allocate(Vendor& vendor, const Wish& wish, Grant& grant, Obtain vendor_call);
+
+Wish pitched_wish(const Vendor& vendor, size_t width, size_t height, size_t depth);
+
+struct StreamWish {
+  size_t bytes = 0;
+  Stream stream;
+  void* vendor_pool = nullptr;  // if the program named one
+  bool prefers_our_pool = false;
+};
+
+Status allocate_on_stream(Vendor& vendor, const StreamWish& wish, Grant& grant, Obtain vendor_call);
+
+// For memory on a named device, or with a context already found.
+Status charge(Vendor& vendor, Pool& pool, Request request, Grant& grant);
+
+// For calls that take device memory of a size that we cannot know: if one runs out of memory, the
+// cache is given back and it is made again.
+Status with_room_made(Vendor& vendor, Call call);
+
+// Returns the bytes given back.
+size_t release_device_caches(Vendor& vendor);
+
+}  // namespace vramshim

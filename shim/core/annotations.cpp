@@ -1,0 +1,98 @@
+#include "shim/core/annotations.h"
+
+#include <algorithm>
+
+namespace vramshim {
+
+Annotations& Annotations::get() {
+  static auto* const annotations = new Annotations;
+  return *annotations;
+}
+
+Annotations::Note& Annotations::note(const Located& block) {
+  Note& found = notes_[key(block)];
+  found.owner = block.context;
+  return found;
+}
+
+uint64_t Annotations::buffer_id(const Located& block) {
+  const std::lock_guard lock(mutex_);
+  uint64_t& id = note(block).buffer_id;
+  if (id == 0) id = block.owner().vendor.habits.first_buffer_id + buffer_ids_given_++;
+  return id;
+}
+
+void Annotations::add_user(const Located& block, DeviceContext& context, Stream stream) {
+  // The freeing thread cannot name another's own stream, but the legacy stream waits for it.
+  if (stream.is_per_thread()) stream = Stream(nullptr);
+  const std::lock_guard lock(mutex_);
+  std::vector<User>& users = note(block).users;
+  const bool known = std::ranges::any_of(users, [&](const User& user) {
+    return user.context == &context && user.stream.id == stream.id && user.last_work.is_empty();
+  });
+  if (!known) users.push_back({&context, stream, {}});
+}
+
+bool Annotations::has_users(const Located& block) {
+  const std::lock_guard lock(mutex_);
+  return !note(block).users.empty();
+}
+
+Fence Annotations::fence_user(const User& user, bool may_record) {
+  Fence fence;
+  if (may_record) {
+    fence.add_stream(*user.context, user.stream.handle);
+  } else {
+    fence.add_mark(*user.context);
+  }
+  return fence;
+}
+
+Fence Annotations::close(const Located& block, const Context* covered, bool may_record) {
+  const std::shared_lock lifetimes(context_lifetimes());
+  const std::lock_guard lock(mutex_);
+  Fence fence;
+  for (User& user : note(block).users) {
+    if (user.context == covered) continue;
+    fence.absorb(user.last_work.is_empty() ? fence_user(user, may_record)
+                                           : std::move(user.last_work));
+  }
+  notes_.erase(key(block));
+  return fence;
+}
+
+void Annotations::wait_for_users(const Located& block) {
+  const std::shared_lock lifetimes(context_lifetimes());
+  std::vector<DeviceContext*> contexts;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const User& user : note(block).users) contexts.push_back(user.context);
+  }
+  for (DeviceContext* context : contexts) context->wait();
+}
+
+void Annotations::forget(const Located& block) {
+  const std::lock_guard lock(mutex_);
+  notes_.erase(key(block));
+}
+
+void Annotations::before_stream_destroyed(DeviceContext& context, Stream stream, bool may_record) {
+  const std::lock_guard lock(mutex_);
+  for (auto& [key, note] : notes_) {
+    for (User& user : note.users) {
+      if (user.context == &context && user.stream.id == stream.id && user.last_work.is_empty()) {
+        user.last_work = fence_user(user, may_record);
+      }
+    }
+  }
+}
+
+void Annotations::forget_context(const DeviceContext& context) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(notes_, [&](const auto& entry) { return entry.second.owner == &context; });
+  for (auto& [key, note] : notes_) {
+    std::erase_if(note.users, [&](const User& user) { return user.context == &context; });
+  }
+}
+
+}  // namespace vramshim

@@ -1,0 +1,60 @@
+// A device and its contexts, as the pool sees them.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "pool/pool.h"
+#include "shim/core/stream.h"
+#include "shim/core/vendor_pools.h"
+
+namespace vramshim {
+
+class Vendor;
+struct Device;
+
+class DeviceContext final : public Context {
+ public:
+  DeviceContext(Vendor& vendor, Device& device, void* handle)
+      : vendor(vendor), device(device), handle(handle) {}
+
+  Vendor& vendor;
+  Device& device;
+  void* const handle;
+  std::atomic<bool> is_alive = true;
+
+  Status evict(Address base, Kind kind) override;
+  std::optional<DeviceMemory> memory() override;
+  Status record_event(void*& event, void* stream) override;
+  Status query_event(void* event) override;
+  bool fence_all_streams(Fence& fence) override;
+  size_t vendor_reserved() override;
+  size_t vendor_idle(void* vendor_pool) override;
+  void trim_vendor_pools() override;
+
+  // In stream order; or, with no stream, before returning and without waiting for other work.
+  Status fill(Address base, size_t bytes, uint8_t value, const Stream* stream);
+
+  // The caller holds context_lifetimes() alone.
+  void mark_destroyed();
+
+ private:
+  Status synchronize() override;
+
+  std::mutex fill_mutex_;  // guards the stream's creation
+  void* fill_stream_ = nullptr;
+};
+
+struct Device {
+  Device(Vendor& vendor, const DeviceIdentity& identity);
+
+  const int index;
+  Pool pool;
+  VendorPools vendor_pools;
+  DeviceContext lasting;  // owns what outlives every context; its handle is null
+};
+
+// A pool for `identity`, as the knobs shape it.
+Pool make_pool(const DeviceIdentity& identity, Rounding rounding);
+
+}  // namespace vramshim

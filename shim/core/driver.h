@@ -1,0 +1,81 @@
+// What the core needs of CUDA or HIP. None of these leaves a last error for the program to find.
+#pragma once
+
+#include <optional>
+
+#include "base/function_ref.h"
+#include "pool/request.h"
+#include "shim/core/stream.h"
+#include "tracker/account.h"
+
+namespace vramshim {
+
+class DeviceContext;
+
+using Call = FunctionRef<Status()>;
+
+// What a free of pinned memory does about contexts other than the one that allocated it.
+enum class OtherContexts { ignored, fenced, awaited };
+
+// Where the vendors differ in what a program may rely on.
+struct Habits {
+  const char* api = nullptr;
+  Rounding rounding;
+  size_t usual_pitch_step = 0;
+  bool interior_pointer_frees = false;
+  bool any_free_takes_any_memory = false;  // device or pinned
+  bool every_free_waits = false;           // unless both it and the allocation are stream-ordered
+
+  bool reset_spares_host_memory = false;  // pinned and managed
+  bool reset_spares_pools = false;        // the vendor's own
+  uint64_t first_buffer_id = 0;           // far above the vendor's own
+  Status captured_free_of_outside_memory = success;
+};
+
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  virtual std::optional<DeviceIdentity> describe(int device) = 0;
+  virtual OtherContexts pinned_free_habit() = 0;
+
+  // Null if there is none, or the stream is not valid.
+  virtual DeviceContext* current_context() = 0;
+  virtual DeviceContext* context_of(Stream stream) = 0;
+
+  // Makes a call with `context` current, or in relaxed capture mode.
+  virtual Status within(DeviceContext& context, Call call) = 0;
+  virtual Status relaxed(Call call) = 0;
+
+  // Makes the program's own call. If that runs out of memory, it leaves no trace.
+  virtual Status tentatively(Call call) { return call(); }
+  virtual void leave_out_of_memory_error() {}
+
+  // These need the context to be current.
+  virtual Status allocate(size_t bytes, Address& base) = 0;
+  virtual Status free(Address base, bool is_pinned) = 0;
+  virtual Status synchronize() = 0;
+  virtual Status memory(DeviceMemory& memory) = 0;
+  virtual Status record_event(void*& event, void* stream) = 0;
+  virtual bool fence_all_streams(DeviceContext& context, Fence& fence) = 0;
+  virtual Status create_private_stream(void*& stream) = 0;
+  virtual Status fill(Address base, size_t bytes, uint8_t value, void* stream) = 0;
+  virtual Status wait_for_stream(void* stream) = 0;
+
+  virtual Status query_event(void* event) = 0;
+  virtual bool is_capturing(Stream stream) = 0;
+
+  virtual Status allocate_async(size_t bytes, Stream stream, Address& base) = 0;
+  virtual Status free_async(Address base, Stream stream) = 0;
+
+  // The vendor's own pools, and graph memory. What cannot be read is null or 0.
+  virtual void* default_pool(int device) = 0;
+  virtual void* current_pool(int device) = 0;
+  virtual size_t pool_reserved(void* pool) = 0;
+  virtual size_t pool_used(void* pool) = 0;
+  virtual void trim_pool(void* pool) = 0;
+  virtual size_t graphs_reserved(int device) = 0;
+  virtual void trim_graphs(int device) = 0;
+};
+
+}  // namespace vramshim

@@ -1,0 +1,168 @@
+#include "shim/core/free.h"
+
+#include "base/log.h"
+#include "pool/capture_gate.h"
+#include "shim/core/annotations.h"
+#include "shim/core/process.h"
+
+namespace vramshim {
+namespace {
+
+// One free of a block that has been claimed. Every path ends the claim.
+class Free {
+ public:
+  Free(const Located& block, Address address, FreeCall call, CallOn vendor_call)
+      : block_(block),
+        pool_(*block.pool),
+        owner_(block.owner()),
+        vendor_(owner_.vendor),
+        address_(address),
+        call_(call),
+        vendor_call_(vendor_call) {}
+
+  Status run() {
+    if (block_.has(uncached | exported)) return by_driver();
+    const Habits& habits = vendor_.habits;
+    if (!habits.any_free_takes_any_memory && call_.is_for_pinned != is_host_memory(block_.kind)) {
+      return as_bad_pointer();
+    }
+    if (!pass_) return during_capture();
+
+    const bool is_stream_ordered = block_.kind == Kind::stream_ordered;
+    if (call_.stream != nullptr && (is_stream_ordered || !habits.every_free_waits))
+      return on_stream();
+
+    const bool may_skip_wait = (is_stream_ordered && !habits.every_free_waits) ||
+                               (!process::knobs().free_waits && !is_host_memory(block_.kind));
+    if (Fence fence; may_skip_wait && owner_.fence_all_streams(fence)) {
+      return defer(std::move(fence), &owner_);
+    }
+    return after_wait();
+  }
+
+ private:
+  Fence other_streams(const Context* covered) {
+    if (!block_.has(annotated)) return {};
+    return Annotations::get().close(block_, covered, static_cast<bool>(pass_));
+  }
+
+  Status defer(Fence fence, const Context* covered) {
+    fence.absorb(other_streams(covered));
+    pool_.cache_behind_fence(block_, std::move(fence));
+    return success;
+  }
+
+  Status park() {
+    Fence fence;
+    fence.add_mark(owner_);
+    return defer(std::move(fence), &owner_);
+  }
+
+  Status as_bad_pointer() {
+    pool_.unclaim(block_);
+    return vendor_call_(unknown_address());
+  }
+
+  Status by_driver() {
+    if (block_.has(annotated) && pass_) Annotations::get().wait_for_users(block_);
+    // Before the address can be given out again.
+    if (block_.kind == Kind::vendor_pool) owner_.device.vendor_pools.note_free(block_.base);
+    const Status status = pool_.give_to_driver(block_, [&] { return vendor_call_(address_); });
+    if (status == success && block_.has(annotated)) Annotations::get().forget(block_);
+    return status;
+  }
+
+  // The driver's free would be a bad surprise for a piece, or for a program that did not ask for
+  // it.
+  Status during_capture() {
+    const bool has_users = block_.has(annotated) && Annotations::get().has_users(block_);
+    if (!block_.has(piece) && block_.kind != Kind::stream_ordered && !has_users) return by_driver();
+    vendor_.current_context();  // on HIP, any call that succeeds sets the last error
+    if (call_.stream == nullptr || !vendor_.is_capturing(*call_.stream)) return park();
+    pool_.unclaim(block_);
+    log(LogLevel::info, "a graph cannot free pooled memory: {} stay allocated",
+        format_size(block_.requested));
+    return vendor_.habits.captured_free_of_outside_memory;
+  }
+
+  Status on_stream() {
+    DeviceContext* context = vendor_.context_of(*call_.stream);
+    if (context == nullptr) return as_bad_pointer();
+    Fence others = other_streams(nullptr);
+    const bool is_this_stream_alone = others.is_empty();
+    others.add_stream(*context, call_.stream->handle);
+    if (is_this_stream_alone && context == &owner_ && block_.kind != Kind::pitched) {
+      pool_.cache_on_stream(block_, call_.stream->id, std::move(others));
+    } else {
+      pool_.cache_behind_fence(block_, std::move(others));
+    }
+    return success;
+  }
+
+  bool cover_other_contexts(Fence& fence) {
+    const OtherContexts habit = vendor_.pinned_free_habit();
+    if (habit == OtherContexts::ignored) return true;
+    const std::shared_lock lifetimes(context_lifetimes());
+    std::vector<DeviceContext*> others;
+    vendor_.find_live_context([&](DeviceContext& context) {
+      if (&context != &owner_) others.push_back(&context);
+      return false;
+    });
+    return std::ranges::all_of(others, [&](DeviceContext* context) {
+      return habit == OtherContexts::awaited ? context->wait() == success
+                                             : context->fence_all_streams(fence);
+    });
+  }
+
+  Status after_wait() {
+    if (const Status status = owner_.wait(); status != success) {
+      if (!block_.has(piece)) return by_driver();
+      park();
+      return status;
+    }
+    Fence fence;
+    if (block_.kind == Kind::pinned && !cover_other_contexts(fence)) {
+      return by_driver();
+    }
+    fence.absorb(other_streams(&owner_));
+    if (fence.is_empty()) {
+      pool_.cache_after_wait(block_);
+    } else {
+      pool_.cache_behind_fence(block_, std::move(fence));
+      pool_.trim();
+    }
+    return success;
+  }
+
+  const Located& block_;
+  Pool& pool_;
+  DeviceContext& owner_;
+  Vendor& vendor_;
+  Address address_;
+  FreeCall call_;
+  CallOn vendor_call_;
+  CaptureGate::Pass pass_;
+};
+
+}  // namespace
+
+Address unknown_address() {
+  // Zeroed, because HIP 5 reads an unknown pointer as an array's handle.
+  alignas(4096) static char nothing[4096];
+  return reinterpret_cast<Address>(nothing);
+}
+
+Status free_memory(Vendor& vendor, Address address, FreeCall call, CallOn vendor_call) {
+  if (address == 0) return vendor_call(address);
+  const Located block = vendor.locate(
+      [&](Pool& pool) { return pool.claim(address, vendor.habits.interior_pointer_frees); });
+  if (block.is_live) return Free(block, address, call, vendor_call).run();
+  return vendor_call(!block || block.has(uncached) ? address : unknown_address());
+}
+
+Status free_by_handle(Vendor& vendor, Kind kind, Address handle, Call vendor_call) {
+  const Located block = vendor.locate([&](Pool& pool) { return pool.claim_handle(kind, handle); });
+  return block ? block.pool->give_to_driver(block, vendor_call) : vendor_call();
+}
+
+}  // namespace vramshim

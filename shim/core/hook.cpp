@@ -1,0 +1,37 @@
+#include "shim/core/hook.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+
+namespace vramshim {
+
+void* RealFunction::find_next() {
+  if (is_absent_) return nullptr;
+  const bool was_loaded = library_.is_loaded();
+  void* found = library_.next_function(name_);
+  next_ = found;
+  is_absent_ = was_loaded && found == nullptr;
+  return found;
+}
+
+void* RealFunction::own() {
+  if (own_ == nullptr) own_ = library_.own_function(name_);
+  return own_;
+}
+
+void* Hook::instead_of(void* address) const {
+  if (address == nullptr || (address != real->own() && address != real->next())) return address;
+  process::was_reached = true;
+  if (!process::hands_out_hooks()) return address;
+  log(LogLevel::debug, "hooked {}", real->name());
+  return reinterpret_cast<void*>(entry);
+}
+
+const Hook* find_hook(std::span<const Hook> hooks, std::string_view name) {
+  const auto found =
+      std::ranges::find_if(hooks, [&](const Hook& hook) { return name == hook.real->name(); });
+  return found == hooks.end() ? nullptr : &*found;
+}
+
+}  // namespace vramshim

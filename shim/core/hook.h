@@ -1,0 +1,143 @@
+// The machinery of a hook: the vendor's real function, the exported entry, and the way between.
+#pragma once
+
+#include <atomic>
+#include <new>
+#include <span>
+#include <string_view>
+
+#include "base/loader.h"
+#include "pool/context.h"
+#include "shim/core/process.h"
+
+namespace vramshim {
+
+// One function of a vendor's library, found at first use.
+class RealFunction {
+ public:
+  constexpr RealFunction(VendorLibrary& library, const char* name)
+      : library_(library), name_(name) {}
+
+  const char* name() const { return name_; }
+
+  // These are null if the library is not loaded, or is too old to have it.
+  void* next() {
+    void* known = next_.load(std::memory_order_relaxed);
+    return known != nullptr ? known : find_next();
+  }
+  void* own();
+
+ protected:
+  Status absence() { return library_.is_loaded() ? not_supported : not_initialised; }
+
+ private:
+  void* find_next();
+
+  VendorLibrary& library_;
+  const char* name_;
+  std::atomic<void*> next_ = nullptr;
+  std::atomic<void*> own_ = nullptr;
+  std::atomic<bool> is_absent_ = false;
+};
+
+template <class... Args>
+class Real : public RealFunction {
+ public:
+  using RealFunction::RealFunction;
+
+  Status operator()(Args... args) { return call(next(), args...); }
+  Status call(void* function, Args... args) {
+    if (function == nullptr) [[unlikely]] {
+      return absence();
+    }
+    return reinterpret_cast<Status (*)(Args...)>(function)(args...);
+  }
+};
+
+struct Hook {
+  RealFunction* real;
+  void (*entry)();
+
+  // Our entry if `address` is the function that we stand in for; else `address`.
+  void* instead_of(void* address) const;
+};
+
+const Hook* find_hook(std::span<const Hook> hooks, std::string_view name);
+
+// The vendors call their own exports, and a later interposer may look us up as its real function.
+class InsideShim {
+ public:
+  static bool already() { return inside_; }
+  InsideShim() { inside_ = true; }
+  InsideShim(const InsideShim&) = delete;
+  ~InsideShim() { inside_ = false; }
+
+ private:
+  static constinit inline thread_local bool inside_ = false;
+};
+
+template <auto& real, auto hook, class... Args>
+Status dispatch(Args... args) {
+  if (InsideShim::already()) [[unlikely]] {
+    return real.call(real.own(), args...);
+  }
+  const InsideShim inside;
+  if (!process::is_active.load(std::memory_order_acquire) && !process::start()) [[unlikely]] {
+    return real(args...);
+  }
+  try {
+    return hook(args...);
+  } catch (const std::bad_alloc&) {
+    return out_of_memory;
+  }
+}
+
+// For a vendor's own function that finds others by name. It is no GPU call, so it starts nothing.
+template <auto& real, auto swap_for_hook>
+Status look_up(const char* name, void** function, auto version, auto... more) {
+  if (InsideShim::already()) return real.call(real.own(), name, function, version, more...);
+  const InsideShim inside;
+  const Status status = real(name, function, version, more...);
+  if (status == success && name != nullptr && function != nullptr && *function != nullptr) {
+    swap_for_hook(name, *function, version);
+  }
+  return status;
+}
+
+}  // namespace vramshim
+
+// One entry serves the export, dlsym and the vendor's own look-up. UCX overwrites the start of what
+// it is given, which works only on instructions that it can move elsewhere.
+#if defined(__x86_64__)
+#define VRAMSHIM_ENTRY_CODE(target) \
+  "mov $0, %eax\n mov $0, %eax\n mov $0, %eax\n jmp *" target "(%rip)\n"
+#elif defined(__aarch64__)
+#define VRAMSHIM_ENTRY_CODE(target)                                                              \
+  "hint 34\n nop\n nop\n nop\n nop\n nop\n adrp x16, " target "\n ldr x16, [x16, #:lo12:" target \
+  "]\n br x16\n"
+#else
+#error "vramshim supports x86-64 and aarch64"
+#endif
+
+// The names reach these macros already pasted or quoted, since the vendors' headers define many of
+// them as macros for other names.
+#define VRAMSHIM_DEFINE_ENTRY(name, entry, target, function)                            \
+  extern "C" [[gnu::visibility("hidden")]] void entry();                                \
+  extern "C" [[gnu::visibility("hidden"), gnu::used]] constexpr auto target = function; \
+  asm(".pushsection .text\n .balign 32\n .globl " name ", " #entry "\n .hidden " #entry \
+      "\n .type " name ", %function\n" name ":\n" #entry                                \
+      ":\n" VRAMSHIM_ENTRY_CODE(#target) ".size " name ", . - " name "\n .popsection");
+
+#define VRAMSHIM_SKIP(name, ...)
+#define VRAMSHIM_DECLARE_REAL(name, ...) \
+  inline constinit Real<__VA_ARGS__> real_##name{library, #name};
+#define VRAMSHIM_DECLARE_HOOK(name, ...) Status hook_##name(__VA_ARGS__);
+#define VRAMSHIM_EXPORT_HOOK(name, ...)                                   \
+  VRAMSHIM_DEFINE_ENTRY(#name, vramshim_entry_##name, vramshim_to_##name, \
+                        (&dispatch<real_##name, hook_##name __VA_OPT__(, ) __VA_ARGS__>))
+#define VRAMSHIM_EXPORT_RETRIED(name, ...)                                \
+  VRAMSHIM_DEFINE_ENTRY(#name, vramshim_entry_##name, vramshim_to_##name, \
+                        (&dispatch<real_##name, retried<real_##name, __VA_ARGS__>, __VA_ARGS__>))
+#define VRAMSHIM_EXPORT_LOOKUP(name, ...) \
+  VRAMSHIM_DEFINE_ENTRY(#name, vramshim_entry_##name, vramshim_to_##name, &hook_##name)
+#define VRAMSHIM_LIST_HOOK(name, ...) Hook{&real_##name, vramshim_entry_##name},

@@ -1,0 +1,72 @@
+#include "shim/core/query.h"
+
+#include <cstring>
+
+#include "base/log.h"
+#include "shim/core/annotations.h"
+#include "shim/core/process.h"
+
+namespace vramshim {
+namespace {
+
+Status call_on_live(const Located& block, Address address, CallOn vendor_call) {
+  return vendor_call(!block || block.is_live || block.has(uncached) ? address : unknown_address());
+}
+
+Located mark_exported(Vendor& vendor, Address address) {
+  return vendor.locate([&](Pool& pool) { return pool.look_up(address, exported); });
+}
+
+// A program that sizes itself by a mistyped cap may give up before it allocates.
+void explain_mistyped_cap() {
+  if (process::knobs().limit.malformed) process::announce();
+}
+
+}  // namespace
+
+PointerQuery::PointerQuery(Vendor& vendor, Address address)
+    : address_(address), block_(vendor.locate([&](Pool& pool) { return pool.look_up(address); })) {}
+
+void PointerQuery::correct_base(void* output) const {
+  if (is_pooled() && block_.has(piece) && output != nullptr) {
+    std::memcpy(output, &block_.base, sizeof block_.base);
+  }
+}
+
+void PointerQuery::correct_size(size_t* output) const {
+  if (is_pooled() && output != nullptr) *output = block_.requested;
+}
+
+uint64_t PointerQuery::buffer_id() const {
+  block_.pool->look_up(address_, annotated);
+  return Annotations::get().buffer_id(block_);
+}
+
+Status export_memory(Vendor& vendor, Address address, CallOn vendor_call, Call leave_error) {
+  const Located block = mark_exported(vendor, address);
+  if (!block.is_live || !block.has(piece)) return call_on_live(block, address, vendor_call);
+  log(LogLevel::warn,
+      "cannot share a piece of the arena with another process: run without VRAMSHIM_POOL=arena, "
+      "VRAMSHIM_RESERVE, VRAMSHIM_GROW and --fast");
+  return leave_error();
+}
+
+Status set_pointer_attribute(Vendor& vendor, Address address, CallOn vendor_call) {
+  return call_on_live(mark_exported(vendor, address), address, vendor_call);
+}
+
+void cap_memory_info(Vendor& vendor, size_t* free, size_t* total) {
+  DeviceContext* context = vendor.current_context();
+  if (context == nullptr) return;
+  explain_mistyped_cap();
+  Pool& pool = context->device.pool;
+  if (free != nullptr) *free = pool.free_under_cap(*context, *free);
+  if (total != nullptr) *total = std::min(*total, pool.account.ledger.cap());
+}
+
+size_t capped_total(int device, size_t real_total) {
+  explain_mistyped_cap();
+  return std::min(real_total, process::knobs().limit.bytes(device, real_total));
+}
+
+}  // namespace vramshim

@@ -1,0 +1,57 @@
+// Answers about pointers and device sizes, as if the pool were not there and the cap were the
+// device.
+#pragma once
+
+#include "shim/core/free.h"
+
+namespace vramshim {
+
+// Both vendors number these attributes alike.
+enum PointerAttribute {
+  attribute_buffer_id = 7,
+  attribute_range_start = 11,
+  attribute_range_size = 12,
+};
+
+class PointerQuery {
+ public:
+  PointerQuery(Vendor& vendor, Address address);
+
+  // What to ask the vendor about: a cached block, or the slack of a live one, is unknown.
+  Address address() const { return is_pooled() || !is_ours() ? address_ : unknown_address(); }
+
+  // Whether the vendor's answer describes our block and not the program's allocation.
+  bool is_pooled() const { return is_ours() && block_.is_live; }
+
+  // Each corrects one output of a successful call. Null outputs are left alone.
+  void correct_base(void* output) const;
+  void correct_size(size_t* output) const;
+
+  // `Number` is how wide the vendor makes sizes and IDs.
+  template <class Number>
+  void correct_attribute(int attribute, void* output) const {
+    if (!is_pooled() || output == nullptr) return;
+    if (attribute == attribute_range_start) correct_base(output);
+    if (attribute == attribute_range_size) *static_cast<Number*>(output) = block_.requested;
+    if (attribute == attribute_buffer_id) *static_cast<Number*>(output) = buffer_id();
+  }
+
+ private:
+  bool is_ours() const { return block_ && !block_.has(uncached); }
+  uint64_t buffer_id() const;
+
+  Address address_;
+  Located block_;
+};
+
+// For IPC and dma-buf. Others may now hold the memory, so it is never reused.
+Status export_memory(Vendor& vendor, Address address, CallOn vendor_call, Call leave_error);
+
+// An attribute sticks to the driver's allocation, so that is never reused either.
+Status set_pointer_attribute(Vendor& vendor, Address address, CallOn vendor_call);
+
+// These correct the outputs of a successful call.
+void cap_memory_info(Vendor& vendor, size_t* free, size_t* total);
+size_t capped_total(int device, size_t real_total);
+
+}  // namespace vramshim

@@ -1,0 +1,163 @@
+// The argument shapes that CUDA's and HIP's calls have in common. A null output or an empty size
+// goes to the vendor as it is.
+#pragma once
+
+#include <bit>
+
+#include "shim/core/allocate.h"
+#include "shim/core/array_size.h"
+#include "shim/core/free.h"
+#include "shim/core/query.h"
+
+namespace vramshim {
+
+// CUDA's device pointers are integers; all others are pointers.
+template <class Pointer>
+Address to_address(Pointer pointer) {
+  return std::bit_cast<Address>(pointer);
+}
+template <class Pointer>
+Pointer from_address(Address address) {
+  return std::bit_cast<Pointer>(address);
+}
+
+// `route` is one of the core's allocations; `real` takes an output and a size.
+template <class Pointer>
+Status allocate_through(Pointer* output, size_t bytes, const auto& real, const auto& route) {
+  if (output == nullptr || bytes == 0) return real(output, bytes);
+  Grant grant;
+  const Status status = route(grant, [&](size_t size, Grant& made) {
+    const Status result = real(output, size);
+    if (result == success) made.base = to_address(*output);
+    // HIP 5.2's stream-ordered allocation succeeds with nothing when memory is out.
+    return result == success && made.base == 0 ? out_of_memory : result;
+  });
+  if (status == success) *output = from_address<Pointer>(grant.base);
+  if (status == out_of_memory) *output = {};
+  return status;
+}
+
+template <class Pointer>
+Status allocate_into(Vendor& vendor, Pointer* output, const Wish& wish, const auto& real) {
+  return allocate_through(output, wish.bytes, real, [&](Grant& grant, Obtain obtain) {
+    return allocate(vendor, wish, grant, obtain);
+  });
+}
+
+template <class Pointer>
+Status allocate_into(Vendor& vendor, Pointer* output, const StreamWish& wish, const auto& real) {
+  return allocate_through(output, wish.bytes, real, [&](Grant& grant, Obtain obtain) {
+    return allocate_on_stream(vendor, wish, grant, obtain);
+  });
+}
+
+// `real` writes both outputs.
+template <class Pointer>
+Status allocate_pitched(Vendor& vendor, Pointer* output, size_t* pitch, const Wish& wish,
+                        Call real) {
+  if (output == nullptr || pitch == nullptr || wish.bytes == 0 || wish.bytes == SIZE_MAX)
+    return real();
+  Grant grant;
+  const Status status = allocate(vendor, wish, grant, [&](size_t, Grant& made) {
+    const Status result = real();
+    if (result == success) {
+      made = {to_address(*output), *pitch, *pitch * wish.shape.height * wish.shape.depth};
+    }
+    return result;
+  });
+  if (status == success) {
+    *output = from_address<Pointer>(grant.base);
+    *pitch = grant.pitch;
+  }
+  if (status == out_of_memory) *output = {};
+  return status;
+}
+
+template <class Handle>
+Status allocate_array(Vendor& vendor, Handle* output, const ArrayShape& shape, Call real) {
+  const size_t bytes = array_bytes(shape);
+  if (output == nullptr || bytes == 0) return real();
+  Grant grant;
+  return allocate(vendor, {Kind::array, bytes}, grant, [&](size_t, Grant& made) {
+    const Status result = real();
+    if (result == success) made.base = to_address(*output);
+    return result;
+  });
+}
+
+inline Status register_host_memory(Vendor& vendor, void* memory, Wish wish, Call real) {
+  if (memory == nullptr || wish.bytes == 0) return real();
+  Grant grant;
+  return allocate(vendor, wish, grant, [&](size_t, Grant& made) {
+    made.base = to_address(memory);
+    return real();
+  });
+}
+
+template <class Pointer>
+Status free_pointer(Vendor& vendor, Pointer pointer, FreeCall call, auto& real, auto... more) {
+  return free_memory(vendor, to_address(pointer), call, [&](Address address) {
+    return real(from_address<Pointer>(address), more...);
+  });
+}
+
+Status free_handle(Vendor& vendor, Kind kind, auto handle, auto& real) {
+  return free_by_handle(vendor, kind, to_address(handle), [&] { return real(handle); });
+}
+
+// What the vendor should be asked about in place of `pointer`.
+template <class Pointer>
+Pointer as_vendor_should_see(Vendor& vendor, Pointer pointer) {
+  return from_address<Pointer>(PointerQuery(vendor, to_address(pointer)).address());
+}
+
+template <class Pointer>
+Status query_range(Vendor& vendor, Pointer* base, size_t* size, Pointer pointer, auto& real) {
+  const PointerQuery query(vendor, to_address(pointer));
+  const Status status = real(base, size, from_address<Pointer>(query.address()));
+  if (status == success) {
+    query.correct_base(base);
+    query.correct_size(size);
+  }
+  return status;
+}
+
+// `real` takes the pointer, and fills `count` outputs.
+template <class Number, class Pointer>
+Status query_attributes(Vendor& vendor, Pointer pointer, unsigned count, const auto* attributes,
+                        void* const* outputs, const auto& real) {
+  const PointerQuery query(vendor, to_address(pointer));
+  const Status status = real(from_address<Pointer>(query.address()));
+  for (unsigned i = 0; status == success && i < count; ++i) {
+    query.correct_attribute<Number>(attributes[i], outputs[i]);
+  }
+  return status;
+}
+
+// `location` is a CUmemLocation or a hipMemLocation.
+std::optional<int> device_at(const auto& location) {
+  constexpr int location_is_device = 1;
+  return location.type == location_is_device ? std::optional(location.id) : std::nullopt;
+}
+
+// `properties` describes the pool that `real` has just made, if `status` is success.
+Status note_pool_created(Vendor& vendor, Status status, const auto* pool, const auto* properties) {
+  const auto index = status == success ? device_at(properties->location) : std::nullopt;
+  if (Device* device = index ? vendor.device(*index) : nullptr) device->vendor_pools.add(*pool);
+  return status;
+}
+
+inline void note_pool_destroyed(Vendor& vendor, void* pool) {
+  for (int index = 0; Device* device = vendor.device(index); ++index) {
+    device->vendor_pools.remove(pool);
+  }
+}
+
+// Our blocks would not get the access that the program grants to a default pool's memory.
+inline void note_pool_access(Vendor& vendor, void* pool) {
+  for (int index = 0; Device* device = vendor.device(index); ++index) {
+    if (pool == device->vendor_pools.default_pool()) device->vendor_pools.access_was_granted = true;
+  }
+}
+
+}  // namespace vramshim

@@ -1,0 +1,88 @@
+#include "shim/core/vendor.h"
+
+#include <unistd.h>
+
+#include "shim/core/process.h"
+
+namespace vramshim {
+
+void Vendor::list_pool(Pool& pool) {
+  process::note_gpu_use();
+  list_account(pool.account);
+  *std::ranges::find(pools_, nullptr, [](const auto& slot) { return slot.load(); }) = &pool;
+}
+
+Device* Vendor::known_device(int index) {
+  return static_cast<size_t>(index) < most_devices ? devices_[index].load() : nullptr;
+}
+
+Device* Vendor::device(int index) {
+  if (Device* known = known_device(index)) return known;
+  const auto identity = static_cast<size_t>(index) < most_devices ? describe(index) : std::nullopt;
+  if (!identity) return nullptr;
+  const std::lock_guard lock(mutex_);
+  if (devices_[index] == nullptr) {
+    auto* created = new Device(*this, *identity);
+    list_pool(created->pool);
+    devices_[index] = created;
+  }
+  return devices_[index];
+}
+
+Pool& Vendor::pinned_pool() {
+  if (Pool* known = pinned_pool_) return *known;
+  const std::lock_guard lock(mutex_);
+  if (pinned_pool_ == nullptr) {
+    const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+    const size_t total = page * static_cast<size_t>(sysconf(_SC_PHYS_PAGES));
+    const DeviceIdentity host{habits.api, DeviceIdentity::pinned_host, {}, {}, total};
+    auto* created = new Pool(make_pool(host, {.small_step = page}));
+    list_pool(*created);
+    pinned_pool_ = created;
+  }
+  return *pinned_pool_;
+}
+
+DeviceContext& Vendor::context(Device& device, void* handle) {
+  const std::lock_guard lock(mutex_);
+  auto& context = contexts_[{&device, handle}];
+  if (context == nullptr) context = std::make_unique<DeviceContext>(*this, device, handle);
+  context->is_alive = true;
+  return *context;
+}
+
+DeviceContext* Vendor::find_live_context(FunctionRef<bool(DeviceContext&)> matches) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [key, context] : contexts_) {
+    if (context->is_alive && matches(*context)) return context.get();
+  }
+  return nullptr;
+}
+
+DeviceContext* Vendor::any_live_context(const Device& device) {
+  return find_live_context(
+      [&](const DeviceContext& context) { return &context.device == &device; });
+}
+
+std::vector<Pool*> Vendor::pools() {
+  std::vector<Pool*> all;
+  for (size_t i = 0; pools_[i] != nullptr; ++i) all.push_back(pools_[i]);
+  return all;
+}
+
+Located Vendor::locate(FunctionRef<Sighting(Pool&)> ask) {
+  static constinit thread_local size_t last_answered = 0;
+  const size_t first = last_answered;
+  if (Pool* pool = pools_[first]) {
+    if (const Sighting found = ask(*pool)) return {found, pool};
+  }
+  for (size_t i = 0; Pool* pool = pools_[i]; ++i) {
+    if (const Sighting found = i == first ? Sighting{} : ask(*pool)) {
+      last_answered = i;
+      return {found, pool};
+    }
+  }
+  return {};
+}
+
+}  // namespace vramshim

@@ -1,0 +1,55 @@
+// One vendor's devices, contexts and pinned memory in this process. Never destroyed.
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "shim/core/device.h"
+#include "shim/core/driver.h"
+
+namespace vramshim {
+
+struct Located : Sighting {
+  Pool* pool = nullptr;
+
+  DeviceContext& owner() const { return static_cast<DeviceContext&>(*context); }
+};
+
+class Vendor : public Driver {
+ public:
+  explicit Vendor(const Habits& habits) : habits(habits) {}
+
+  const Habits habits;
+
+  // Null if the vendor knows no such device.
+  Device* device(int index);
+  Pool& pinned_pool();
+
+  // Finds, makes or revives it.
+  DeviceContext& context(Device& device, void* handle);
+  // `matches` runs under the lock.
+  DeviceContext* find_live_context(FunctionRef<bool(DeviceContext&)> matches);
+  DeviceContext* any_live_context(const Device& device);
+
+  std::vector<Pool*> pools();
+  Device* known_device(int index);
+
+  // Asks each pool in turn, the one that last answered this thread first.
+  Located locate(FunctionRef<Sighting(Pool&)> ask);
+
+ private:
+  static constexpr size_t most_devices = 256;
+
+  void list_pool(Pool& pool);
+
+  std::mutex mutex_;  // guards all writing here; no driver call is made under it
+  std::array<std::atomic<Device*>, most_devices> devices_{};
+  std::array<std::atomic<Pool*>, most_devices + 2> pools_{};  // ends with a null
+  std::atomic<Pool*> pinned_pool_ = nullptr;
+  std::map<std::pair<Device*, void*>, std::unique_ptr<DeviceContext>> contexts_;
+};
+
+}  // namespace vramshim

@@ -1,0 +1,54 @@
+// The vendor's own stream-ordered pools and graph memory on one device. They grow and shrink
+// unseen, so they are charged at the size that they report.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "tracker/allocation.h"
+
+namespace vramshim {
+
+class Driver;
+
+class VendorPools {
+ public:
+  VendorPools(Driver& driver, int device) : driver_(driver), device_(device) {}
+
+  static inline constinit std::atomic<bool> current_may_differ = false;
+  static inline constinit std::atomic<bool> graphs_exist = false;
+  std::atomic<bool> access_was_granted = false;  // to the default pool's memory
+
+  // Null for none.
+  void* default_pool();
+  void* current_pool();
+
+  void add(void* pool);
+  bool has(void* pool);
+  // A pool that is destroyed lives on, unreadable, until its allocations are freed.
+  void remove(void* pool);
+  void note_allocation(void* pool, Address base, size_t bytes);
+  void note_free(Address base);
+  void forget_all();
+
+  size_t reserved();
+  void trim();
+
+ private:
+  struct Outstanding {
+    void* pool = nullptr;  // null once destroyed
+    size_t bytes = 0;
+  };
+
+  Driver& driver_;
+  int device_;
+  std::atomic<void*> default_pool_ = nullptr;
+  std::mutex mutex_;  // guards what follows, and keeps a pool alive while it is read or trimmed
+  std::set<void*> pools_;
+  std::map<Address, Outstanding> outstanding_;  // in pools other than the default
+  size_t in_destroyed_pools_ = 0;
+};
+
+}  // namespace vramshim

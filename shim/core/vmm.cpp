@@ -1,0 +1,76 @@
+#include "shim/core/vmm.h"
+
+#include "shim/core/allocate.h"
+
+namespace vramshim {
+
+// Known to the pool by a number of our own, since it can outlive its handle.
+struct VirtualMemory::Charge {
+  Charge(Pool& pool, Address number) : pool(pool), number(number) {}
+  Charge(const Charge&) = delete;
+  ~Charge() {
+    pool.give_to_driver(pool.claim_handle(Kind::vmm, number), [] { return success; });
+  }
+
+  Pool& pool;
+  Address number;
+};
+
+Status VirtualMemory::create(std::optional<int> index, size_t bytes, const Handle* handle,
+                             Call vendor_call) {
+  Device* device = index && bytes > 0 && handle != nullptr ? vendor_.device(*index) : nullptr;
+  if (device == nullptr) return vendor_call();
+  const Address number = ++charges_made_;
+  const auto obtain = [&](size_t, Grant& made) {
+    made.base = number;
+    return vendor_call();
+  };
+  Grant grant;
+  const Status status =
+      charge(vendor_, device->pool, {&device->lasting, Kind::vmm, bytes, obtain}, grant);
+  if (status != success) return status;
+  const std::lock_guard lock(mutex_);
+  handles_[*handle] = {std::make_shared<Charge>(device->pool, number), 1};
+  return success;
+}
+
+Status VirtualMemory::retain(Address mapped, const Handle* handle, Call vendor_call) {
+  const std::lock_guard lock(mutex_);
+  const Status status = vendor_call();
+  const auto after = mappings_.upper_bound(mapped);
+  if (status != success || after == mappings_.begin()) return status;
+  const auto& [base, mapping] = *std::prev(after);
+  if (mapped - base < mapping.bytes) {
+    Held& held = handles_[*handle];
+    held = {mapping.charge, held.count + 1};
+  }
+  return status;
+}
+
+Status VirtualMemory::release(Handle handle, Call vendor_call) {
+  const std::lock_guard lock(mutex_);
+  const Status status = vendor_call();
+  const auto held = handles_.find(handle);
+  if (status == success && held != handles_.end() && --held->second.count == 0)
+    handles_.erase(held);
+  return status;
+}
+
+Status VirtualMemory::map(Address base, size_t bytes, Handle handle, Call vendor_call) {
+  const std::lock_guard lock(mutex_);
+  const Status status = vendor_call();
+  const auto held = handles_.find(handle);
+  if (status == success && held != handles_.end()) mappings_[base] = {held->second.charge, bytes};
+  return status;
+}
+
+Status VirtualMemory::unmap(Address base, size_t bytes, Call vendor_call) {
+  const std::lock_guard lock(mutex_);
+  const Status status = vendor_call();
+  if (status == success) {
+    mappings_.erase(mappings_.lower_bound(base), mappings_.lower_bound(base + bytes));
+  }
+  return status;
+}
+
+}  // namespace vramshim

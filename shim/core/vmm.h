@@ -1,0 +1,46 @@
+// Physical memory made through the virtual memory calls. It is charged until every handle to it
+// is released and every mapping of it is gone. Imported handles are unknown here, and so free.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "shim/core/vendor.h"
+
+namespace vramshim {
+
+class VirtualMemory {
+ public:
+  using Handle = uint64_t;
+
+  explicit VirtualMemory(Vendor& vendor) : vendor_(vendor) {}
+
+  // `device` is empty for a location on the host. `handle` is read after a successful call.
+  Status create(std::optional<int> device, size_t bytes, const Handle* handle, Call vendor_call);
+  Status retain(Address mapped, const Handle* handle, Call vendor_call);
+  Status release(Handle handle, Call vendor_call);
+  Status map(Address base, size_t bytes, Handle handle, Call vendor_call);
+  Status unmap(Address base, size_t bytes, Call vendor_call);
+
+ private:
+  struct Charge;
+  struct Held {
+    std::shared_ptr<Charge> charge;
+    size_t count = 0;
+  };
+  struct Mapping {
+    std::shared_ptr<Charge> charge;
+    size_t bytes = 0;
+  };
+
+  Vendor& vendor_;
+  std::atomic<Address> charges_made_ = 0;
+  // Guards the maps, and is held across the vendor's call, which frees handles and addresses for
+  // reuse. Taken before context_lifetimes().
+  std::mutex mutex_;
+  std::map<Handle, Held> handles_;
+  std::map<Address, Mapping> mappings_;
+};
+
+}  // namespace vramshim

@@ -1,0 +1,57 @@
+// The CUDA driver, as the core needs it.
+#pragma once
+
+#include "shim/core/vendor.h"
+#include "shim/core/vmm.h"
+#include "shim/cuda/functions.h"
+
+namespace vramshim::cuda {
+
+class CudaDriver final : public Vendor {
+ public:
+  CudaDriver();
+
+  VirtualMemory virtual_memory{*this};
+
+  // Null unless we have met it and it is alive.
+  DeviceContext* known_context(CUcontext handle);
+
+  std::optional<DeviceIdentity> describe(int device) override;
+  OtherContexts pinned_free_habit() override;
+  DeviceContext* current_context() override;
+  DeviceContext* context_of(Stream stream) override;
+  Status within(DeviceContext& context, Call call) override;
+  Status relaxed(Call call) override;
+  Status allocate(size_t bytes, Address& base) override;
+  Status free(Address base, bool is_pinned) override;
+  Status synchronize() override;
+  Status memory(DeviceMemory& memory) override;
+  Status record_event(void*& event, void* stream) override;
+  bool fence_all_streams(DeviceContext& context, Fence& fence) override;
+  Status create_private_stream(void*& stream) override;
+  Status fill(Address base, size_t bytes, uint8_t value, void* stream) override;
+  Status wait_for_stream(void* stream) override;
+  Status query_event(void* event) override;
+  bool is_capturing(Stream stream) override;
+  Status allocate_async(size_t bytes, Stream stream, Address& base) override;
+  Status free_async(Address base, Stream stream) override;
+  void* default_pool(int device) override;
+  void* current_pool(int device) override;
+  size_t pool_reserved(void* pool) override;
+  size_t pool_used(void* pool) override;
+  void trim_pool(void* pool) override;
+  size_t graphs_reserved(int device) override;
+  void trim_graphs(int device) override;
+
+ private:
+  DeviceContext* context_for(CUcontext handle);
+
+  std::atomic<bool> lacks_context_events_ = false;
+};
+
+inline CudaDriver& driver() {
+  static auto* const instance = new CudaDriver;
+  return *instance;
+}
+
+}  // namespace vramshim::cuda

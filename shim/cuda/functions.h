@@ -1,0 +1,128 @@
+// Every function of the CUDA driver that we hook or call, by its exact export name.
+#pragma once
+
+#include <cuda.h>
+
+#include "shim/core/hook.h"
+
+// HOOK: we translate it. RETRY: made again after the cache is released, if it runs out of memory.
+// LOOKUP: hands out other functions. CALL: only called.
+// clang-format off
+#define VRAMSHIM_CUDA_FUNCTIONS(HOOK, RETRY, LOOKUP, CALL) \
+  LOOKUP(cuGetProcAddress, const char*, void**, int, cuuint64_t) \
+  LOOKUP(cuGetProcAddress_v2, const char*, void**, int, cuuint64_t, void*) \
+  HOOK(cuMemAlloc_v2, CUdeviceptr*, size_t) \
+  HOOK(cuMemAllocPitch_v2, CUdeviceptr*, size_t*, size_t, size_t, unsigned) \
+  HOOK(cuMemAllocManaged, CUdeviceptr*, size_t, unsigned) \
+  HOOK(cuMemFree_v2, CUdeviceptr) \
+  HOOK(cuMemAllocHost_v2, void**, size_t) \
+  HOOK(cuMemHostAlloc, void**, size_t, unsigned) \
+  HOOK(cuMemFreeHost, void*) \
+  HOOK(cuMemHostRegister, void*, size_t, unsigned) \
+  HOOK(cuMemHostRegister_v2, void*, size_t, unsigned) \
+  HOOK(cuMemHostUnregister, void*) \
+  HOOK(cuArrayCreate_v2, CUarray*, const CUDA_ARRAY_DESCRIPTOR*) \
+  HOOK(cuArray3DCreate_v2, CUarray*, const CUDA_ARRAY3D_DESCRIPTOR*) \
+  HOOK(cuArrayDestroy, CUarray) \
+  HOOK(cuMipmappedArrayCreate, CUmipmappedArray*, const CUDA_ARRAY3D_DESCRIPTOR*, unsigned) \
+  HOOK(cuMipmappedArrayDestroy, CUmipmappedArray) \
+  HOOK(cuMemCreate, uint64_t*, size_t, const CUmemAllocationProp*, unsigned long long) \
+  HOOK(cuMemRetainAllocationHandle, uint64_t*, void*) \
+  HOOK(cuMemRelease, uint64_t) \
+  HOOK(cuMemMap, CUdeviceptr, size_t, size_t, uint64_t, unsigned long long) \
+  HOOK(cuMemUnmap, CUdeviceptr, size_t) \
+  HOOK(cuMemAllocAsync, CUdeviceptr*, size_t, CUstream) \
+  HOOK(cuMemAllocAsync_ptsz, CUdeviceptr*, size_t, CUstream) \
+  HOOK(cuMemAllocFromPoolAsync, CUdeviceptr*, size_t, CUmemoryPool, CUstream) \
+  HOOK(cuMemAllocFromPoolAsync_ptsz, CUdeviceptr*, size_t, CUmemoryPool, CUstream) \
+  HOOK(cuMemFreeAsync, CUdeviceptr, CUstream) \
+  HOOK(cuMemFreeAsync_ptsz, CUdeviceptr, CUstream) \
+  HOOK(cuMemPoolCreate, CUmemoryPool*, const CUmemPoolProps*) \
+  HOOK(cuMemPoolDestroy, CUmemoryPool) \
+  HOOK(cuMemPoolSetAccess, CUmemoryPool, const void*, size_t) \
+  HOOK(cuDeviceSetMemPool, CUdevice, CUmemoryPool) \
+  HOOK(cuMemSetMemPool, void*, int, CUmemoryPool) \
+  HOOK(cuMemGetInfo_v2, size_t*, size_t*) \
+  HOOK(cuDeviceTotalMem_v2, size_t*, CUdevice) \
+  HOOK(cuMemGetAddressRange_v2, CUdeviceptr*, size_t*, CUdeviceptr) \
+  HOOK(cuPointerGetAttribute, void*, CUpointer_attribute, CUdeviceptr) \
+  HOOK(cuPointerGetAttributes, unsigned, CUpointer_attribute*, void**, CUdeviceptr) \
+  HOOK(cuPointerSetAttribute, const void*, CUpointer_attribute, CUdeviceptr) \
+  HOOK(cuMemHostGetDevicePointer_v2, CUdeviceptr*, void*, unsigned) \
+  HOOK(cuMemHostGetFlags, unsigned*, void*) \
+  HOOK(cuIpcGetMemHandle, CUipcMemHandle*, CUdeviceptr) \
+  HOOK(cuMemGetHandleForAddressRange, void*, CUdeviceptr, size_t, int, unsigned long long) \
+  HOOK(cuStreamBeginCapture, CUstream) \
+  HOOK(cuStreamBeginCapture_ptsz, CUstream) \
+  HOOK(cuStreamBeginCapture_v2, CUstream, int) \
+  HOOK(cuStreamBeginCapture_v2_ptsz, CUstream, int) \
+  HOOK(cuStreamBeginCaptureToGraph, CUstream, CUgraph, const void*, const void*, size_t, int) \
+  HOOK(cuStreamBeginCaptureToGraph_ptsz, CUstream, CUgraph, const void*, const void*, size_t, int) \
+  HOOK(cuStreamEndCapture, CUstream, CUgraph*) \
+  HOOK(cuStreamEndCapture_ptsz, CUstream, CUgraph*) \
+  HOOK(cuStreamDestroy, CUstream) \
+  HOOK(cuStreamDestroy_v2, CUstream) \
+  HOOK(cuCtxDestroy, CUcontext) \
+  HOOK(cuCtxDestroy_v2, CUcontext) \
+  HOOK(cuCtxDetach, CUcontext) \
+  HOOK(cuDevicePrimaryCtxRelease, CUdevice) \
+  HOOK(cuDevicePrimaryCtxRelease_v2, CUdevice) \
+  HOOK(cuDevicePrimaryCtxReset, CUdevice) \
+  HOOK(cuDevicePrimaryCtxReset_v2, CUdevice) \
+  HOOK(cuGraphInstantiate, void*, CUgraph, void*, char*, size_t) \
+  HOOK(cuGraphInstantiate_v2, void*, CUgraph, void*, char*, size_t) \
+  HOOK(cuGraphInstantiateWithFlags, void*, CUgraph, unsigned long long) \
+  HOOK(cuGraphInstantiateWithParams, void*, CUgraph, void*) \
+  HOOK(cuGraphInstantiateWithParams_ptsz, void*, CUgraph, void*) \
+  RETRY(cuDevicePrimaryCtxRetain, CUcontext*, CUdevice) \
+  RETRY(cuCtxCreate_v2, CUcontext*, unsigned, CUdevice) \
+  RETRY(cuCtxCreate_v3, CUcontext*, void*, int, unsigned, CUdevice) \
+  RETRY(cuCtxCreate_v4, CUcontext*, void*, unsigned, CUdevice) \
+  RETRY(cuCtxSetLimit, int, size_t) \
+  RETRY(cuModuleLoad, CUmodule*, const char*) \
+  RETRY(cuModuleLoadData, CUmodule*, const void*) \
+  RETRY(cuModuleLoadDataEx, CUmodule*, const void*, unsigned, void*, void**) \
+  RETRY(cuModuleLoadFatBinary, CUmodule*, const void*) \
+  RETRY(cuModuleGetFunction, CUfunction*, CUmodule, const char*) \
+  RETRY(cuLibraryLoadData, void*, const void*, void*, void**, unsigned, void*, void**, unsigned) \
+  RETRY(cuLibraryLoadFromFile, void*, const char*, void*, void**, unsigned, void*, void**, unsigned) \
+  RETRY(cuLibraryGetModule, CUmodule*, void*) \
+  RETRY(cuKernelGetFunction, CUfunction*, void*) \
+  RETRY(cuFuncLoad, CUfunction) \
+  CALL(cuCtxGetCurrent, CUcontext*) \
+  CALL(cuCtxGetDevice, CUdevice*) \
+  CALL(cuCtxPushCurrent_v2, CUcontext) \
+  CALL(cuCtxPopCurrent_v2, CUcontext*) \
+  CALL(cuCtxSynchronize) \
+  CALL(cuCtxRecordEvent, CUcontext, void*) \
+  CALL(cuDevicePrimaryCtxGetState, CUdevice, unsigned*, int*) \
+  CALL(cuDeviceGetName, char*, int, CUdevice) \
+  CALL(cuDeviceGetUuid_v2, CUuuid*, CUdevice) \
+  CALL(cuEventCreate, void**, unsigned) \
+  CALL(cuEventRecord, void*, void*) \
+  CALL(cuEventQuery, void*) \
+  CALL(cuStreamCreate, void**, unsigned) \
+  CALL(cuStreamGetCtx, void*, CUcontext*) \
+  CALL(cuStreamIsCapturing, void*, CUstreamCaptureStatus*) \
+  CALL(cuStreamSynchronize, void*) \
+  CALL(cuThreadExchangeStreamCaptureMode, CUstreamCaptureMode*) \
+  CALL(cuMemsetD8Async, CUdeviceptr, unsigned char, size_t, void*) \
+  CALL(cuDeviceGetDefaultMemPool, void**, CUdevice) \
+  CALL(cuDeviceGetMemPool, void**, CUdevice) \
+  CALL(cuMemPoolGetAttribute, void*, CUmemPool_attribute, void*) \
+  CALL(cuMemPoolTrimTo, void*, size_t) \
+  CALL(cuDeviceGetGraphMemAttribute, CUdevice, CUgraphMem_attribute, void*) \
+  CALL(cuDeviceGraphMemTrim, CUdevice)
+// clang-format on
+
+namespace vramshim::cuda {
+
+// By soname alone: other libraries define stand-ins with the driver's names.
+inline constexpr std::array<const char*, 1> sonames{"libcuda.so.1"};
+inline constinit VendorLibrary library{sonames, nullptr};
+
+VRAMSHIM_CUDA_FUNCTIONS(VRAMSHIM_DECLARE_REAL, VRAMSHIM_DECLARE_REAL, VRAMSHIM_DECLARE_REAL,
+                        VRAMSHIM_DECLARE_REAL)
+VRAMSHIM_CUDA_FUNCTIONS(VRAMSHIM_DECLARE_HOOK, VRAMSHIM_SKIP, VRAMSHIM_DECLARE_HOOK, VRAMSHIM_SKIP)
+
+}  // namespace vramshim::cuda

@@ -1,0 +1,112 @@
+// CUDA's memory that is known by a handle: arrays, virtual memory, pools and graphs.
+#include "shim/core/translate.h"
+#include "shim/cuda/cuda_driver.h"
+
+namespace vramshim::cuda {
+namespace {
+
+Status instantiate(auto& real, auto... args) {
+  VendorPools::graphs_exist = true;
+  return with_room_made(driver(), [&] { return real(args...); });
+}
+
+}  // namespace
+
+Status hook_cuArrayCreate_v2(CUarray* array, const CUDA_ARRAY_DESCRIPTOR* descriptor) {
+  return allocate_array(driver(), array, described_array(descriptor),
+                        [&] { return real_cuArrayCreate_v2(array, descriptor); });
+}
+
+Status hook_cuArray3DCreate_v2(CUarray* array, const CUDA_ARRAY3D_DESCRIPTOR* descriptor) {
+  return allocate_array(driver(), array, described_array(descriptor),
+                        [&] { return real_cuArray3DCreate_v2(array, descriptor); });
+}
+
+Status hook_cuMipmappedArrayCreate(CUmipmappedArray* array,
+                                   const CUDA_ARRAY3D_DESCRIPTOR* descriptor, unsigned levels) {
+  return allocate_array(driver(), array, described_array(descriptor, levels),
+                        [&] { return real_cuMipmappedArrayCreate(array, descriptor, levels); });
+}
+
+Status hook_cuArrayDestroy(CUarray array) {
+  return free_handle(driver(), Kind::array, array, real_cuArrayDestroy);
+}
+
+Status hook_cuMipmappedArrayDestroy(CUmipmappedArray array) {
+  return free_handle(driver(), Kind::array, array, real_cuMipmappedArrayDestroy);
+}
+
+Status hook_cuMemCreate(uint64_t* handle, size_t bytes, const CUmemAllocationProp* properties,
+                        unsigned long long flags) {
+  driver().current_context();  // if there is one, it lets us see how full the device is
+  const auto device = properties != nullptr ? device_at(properties->location) : std::nullopt;
+  return driver().virtual_memory.create(
+      device, bytes, handle, [&] { return real_cuMemCreate(handle, bytes, properties, flags); });
+}
+
+Status hook_cuMemRetainAllocationHandle(uint64_t* handle, void* mapped) {
+  return driver().virtual_memory.retain(
+      to_address(mapped), handle, [&] { return real_cuMemRetainAllocationHandle(handle, mapped); });
+}
+
+Status hook_cuMemRelease(uint64_t handle) {
+  return driver().virtual_memory.release(handle, [&] { return real_cuMemRelease(handle); });
+}
+
+Status hook_cuMemMap(CUdeviceptr base, size_t bytes, size_t offset, uint64_t handle,
+                     unsigned long long flags) {
+  return driver().virtual_memory.map(
+      base, bytes, handle, [&] { return real_cuMemMap(base, bytes, offset, handle, flags); });
+}
+
+Status hook_cuMemUnmap(CUdeviceptr base, size_t bytes) {
+  return driver().virtual_memory.unmap(base, bytes, [&] { return real_cuMemUnmap(base, bytes); });
+}
+
+Status hook_cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* properties) {
+  return note_pool_created(driver(), real_cuMemPoolCreate(pool, properties), pool, properties);
+}
+
+Status hook_cuMemPoolDestroy(CUmemoryPool pool) {
+  note_pool_destroyed(driver(), pool);
+  return real_cuMemPoolDestroy(pool);
+}
+
+Status hook_cuMemPoolSetAccess(CUmemoryPool pool, const void* access, size_t count) {
+  note_pool_access(driver(), pool);
+  return real_cuMemPoolSetAccess(pool, access, count);
+}
+
+Status hook_cuDeviceSetMemPool(CUdevice device, CUmemoryPool pool) {
+  VendorPools::current_may_differ = true;
+  return real_cuDeviceSetMemPool(device, pool);
+}
+
+Status hook_cuMemSetMemPool(void* location, int type, CUmemoryPool pool) {
+  VendorPools::current_may_differ = true;
+  return real_cuMemSetMemPool(location, type, pool);
+}
+
+Status hook_cuGraphInstantiate(void* executable, CUgraph graph, void* node, char* log,
+                               size_t size) {
+  return instantiate(real_cuGraphInstantiate, executable, graph, node, log, size);
+}
+
+Status hook_cuGraphInstantiate_v2(void* executable, CUgraph graph, void* node, char* log,
+                                  size_t size) {
+  return instantiate(real_cuGraphInstantiate_v2, executable, graph, node, log, size);
+}
+
+Status hook_cuGraphInstantiateWithFlags(void* executable, CUgraph graph, unsigned long long flags) {
+  return instantiate(real_cuGraphInstantiateWithFlags, executable, graph, flags);
+}
+
+Status hook_cuGraphInstantiateWithParams(void* executable, CUgraph graph, void* parameters) {
+  return instantiate(real_cuGraphInstantiateWithParams, executable, graph, parameters);
+}
+
+Status hook_cuGraphInstantiateWithParams_ptsz(void* executable, CUgraph graph, void* parameters) {
+  return instantiate(real_cuGraphInstantiateWithParams_ptsz, executable, graph, parameters);
+}
+
+}  // namespace vramshim::cuda

@@ -1,0 +1,105 @@
+// Our dlsym. The loader learns who is asking from the return address, so the export is assembly:
+// it asks a router which function to use, and then jumps there.
+#include <dlfcn.h>
+
+#include "shim/vendors.h"
+
+namespace vramshim {
+namespace {
+
+const Hook* hook_named(const char* name) {
+  const auto hooks = name[0] == 'c' ? cuda_hooks : hip_hooks;
+  return hooks == nullptr ? nullptr : find_hook(hooks(), name);
+}
+
+// Who asks makes no difference here: a handle names its own scope, and we are in the global one.
+void* look_up_hooked(void* handle, const char* name) {
+  const Hook& hook = *hook_named(name);
+  // First, so that the program's own look-up is the last, and dlerror is its own.
+  hook.real->own();
+  void* next = hook.real->next();
+  void* found = next_dlsym()(handle, name);
+  if (found != reinterpret_cast<void*>(hook.entry)) {
+    return InsideShim::already() ? found : hook.instead_of(found);
+  }
+  // Our export must not make a probe succeed where the vendor has no such function.
+  return next == nullptr ? next_dlsym()(RTLD_NEXT, name) : hook.instead_of(next);
+}
+
+}  // namespace
+
+extern "C" {
+
+// Runs during sanitizers' start-up: no allocation, lock or libc string call until a name looks
+// like a vendor's.
+[[gnu::visibility("hidden"), gnu::used]] VRAMSHIM_BEFORE_SANITIZERS Dlsym
+vramshim_route_dlsym(void* handle, const char* name) {
+  const bool is_like_cuda =
+      name != nullptr && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
+  const bool is_like_hip = name != nullptr && name[0] == 'h' && name[1] == 'i' && name[2] == 'p';
+  if ((is_like_cuda || is_like_hip) && handle != RTLD_NEXT && hook_named(name) != nullptr) {
+    return look_up_hooked;
+  }
+  return next_dlsym();
+}
+
+// GCC's shared ASan aborts if any library is loaded before it, for fear of one that replaces
+// malloc. We do not. A program's own defaults, and ASAN_OPTIONS, outrank these.
+[[gnu::visibility("default")]] VRAMSHIM_BEFORE_SANITIZERS const char* __asan_default_options() {
+  return "verify_asan_link_order=0";
+}
+
+}  // extern "C"
+
+}  // namespace vramshim
+
+#if defined(__x86_64__)
+asm(R"(
+  .pushsection .text
+  .balign 16
+  .globl dlsym
+  .type dlsym, %function
+dlsym:
+  .cfi_startproc
+  endbr64
+  sub $24, %rsp
+  .cfi_adjust_cfa_offset 24
+  mov %rdi, (%rsp)
+  mov %rsi, 8(%rsp)
+  call vramshim_route_dlsym
+  mov (%rsp), %rdi
+  mov 8(%rsp), %rsi
+  add $24, %rsp
+  .cfi_adjust_cfa_offset -24
+  jmp *%rax
+  .cfi_endproc
+  .size dlsym, . - dlsym
+  .popsection
+)");
+#else
+asm(R"(
+  .pushsection .text
+  .balign 16
+  .globl dlsym
+  .type dlsym, %function
+dlsym:
+  .cfi_startproc
+  hint 34
+  stp x29, x30, [sp, #-32]!
+  .cfi_adjust_cfa_offset 32
+  .cfi_offset x29, -32
+  .cfi_offset x30, -24
+  stp x0, x1, [sp, #16]
+  bl vramshim_route_dlsym
+  mov x16, x0
+  ldp x0, x1, [sp, #16]
+  ldp x29, x30, [sp], #32
+  .cfi_adjust_cfa_offset -32
+  .cfi_restore x29
+  .cfi_restore x30
+  br x16
+  .cfi_endproc
+  .size dlsym, . - dlsym
+  .popsection
+)");
+#endif

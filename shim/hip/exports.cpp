@@ -1,0 +1,54 @@
+// The exported HIP names, and the runtime's own ways to look a function up.
+#include "shim/core/allocate.h"
+#include "shim/hip/hip_runtime.h"
+#include "shim/vendors.h"
+
+namespace vramshim {
+namespace hip {
+namespace {
+
+template <auto& real, class... Args>
+Status retried(Args... args) {
+  return with_room_made(runtime(), [&] { return real(args...); });
+}
+
+}  // namespace
+
+VRAMSHIM_HIP_FUNCTIONS(VRAMSHIM_EXPORT_HOOK, VRAMSHIM_EXPORT_RETRIED, VRAMSHIM_EXPORT_LOOKUP,
+                       VRAMSHIM_SKIP)
+
+namespace {
+
+constexpr Hook hooks[] = {VRAMSHIM_HIP_FUNCTIONS(VRAMSHIM_LIST_HOOK, VRAMSHIM_LIST_HOOK,
+                                                 VRAMSHIM_LIST_HOOK, VRAMSHIM_SKIP)};
+
+// The runtime may answer with another name's function, such as the one for a newer ABI.
+void swap_for_hook(std::string_view wanted, void*& function, uint64_t /*version_or_flags*/) {
+  for (const Hook& hook : hooks) {
+    if (std::string_view(hook.real->name()).starts_with(wanted))
+      function = hook.instead_of(function);
+  }
+}
+
+}  // namespace
+
+Status hook_hipGetProcAddress(const char* name, void** function, int version, uint64_t flags,
+                              void* result) {
+  return look_up<real_hipGetProcAddress, swap_for_hook>(name, function, version, flags, result);
+}
+
+Status hook_hipGetDriverEntryPoint(const char* name, void** function, unsigned long long flags,
+                                   void* result) {
+  return look_up<real_hipGetDriverEntryPoint, swap_for_hook>(name, function, flags, result);
+}
+
+Status hook_hipGetDriverEntryPoint_spt(const char* name, void** function, unsigned long long flags,
+                                       void* result) {
+  return look_up<real_hipGetDriverEntryPoint_spt, swap_for_hook>(name, function, flags, result);
+}
+
+}  // namespace hip
+
+std::span<const Hook> hip_hooks() { return hip::hooks; }
+
+}  // namespace vramshim

@@ -1,0 +1,120 @@
+// Every function of the HIP runtime that we hook or call. Types that changed between ROCm 5 and 7
+// are left opaque, so that one build serves them all.
+#pragma once
+
+#include <hip/hip_runtime_api.h>
+
+#include "shim/core/hook.h"
+
+// HOOK: we translate it. RETRY: made again after the cache is released, if it runs out of memory.
+// LOOKUP: hands out other functions. CALL: only called.
+// clang-format off
+#define VRAMSHIM_HIP_FUNCTIONS(HOOK, RETRY, LOOKUP, CALL) \
+  LOOKUP(hipGetProcAddress, const char*, void**, int, uint64_t, void*) \
+  LOOKUP(hipGetDriverEntryPoint, const char*, void**, unsigned long long, void*) \
+  LOOKUP(hipGetDriverEntryPoint_spt, const char*, void**, unsigned long long, void*) \
+  HOOK(hipMalloc, void**, size_t) \
+  HOOK(hipExtMallocWithFlags, void**, size_t, unsigned) \
+  HOOK(hipMallocPitch, void**, size_t*, size_t, size_t) \
+  HOOK(hipMemAllocPitch, void**, size_t*, size_t, size_t, unsigned) \
+  HOOK(hipMalloc3D, hipPitchedPtr*, hipExtent) \
+  HOOK(hipMallocManaged, void**, size_t, unsigned) \
+  HOOK(hipFree, void*) \
+  HOOK(hipHostMalloc, void**, size_t, unsigned) \
+  HOOK(hipHostAlloc, void**, size_t, unsigned) \
+  HOOK(hipExtHostAlloc, void**, size_t, unsigned) \
+  HOOK(hipMallocHost, void**, size_t) \
+  HOOK(hipMemAllocHost, void**, size_t) \
+  HOOK(hipHostFree, void*) \
+  HOOK(hipFreeHost, void*) \
+  HOOK(hipHostRegister, void*, size_t, unsigned) \
+  HOOK(hipHostUnregister, void*) \
+  HOOK(hipMallocArray, void**, const hipChannelFormatDesc*, size_t, size_t, unsigned) \
+  HOOK(hipMalloc3DArray, void**, const hipChannelFormatDesc*, hipExtent, unsigned) \
+  HOOK(hipMallocMipmappedArray, void**, const hipChannelFormatDesc*, hipExtent, unsigned, unsigned) \
+  HOOK(hipArrayCreate, void**, const HIP_ARRAY_DESCRIPTOR*) \
+  HOOK(hipArray3DCreate, void**, const HIP_ARRAY3D_DESCRIPTOR*) \
+  HOOK(hipMipmappedArrayCreate, void**, const HIP_ARRAY3D_DESCRIPTOR*, unsigned) \
+  HOOK(hipFreeArray, void*) \
+  HOOK(hipArrayDestroy, void*) \
+  HOOK(hipFreeMipmappedArray, void*) \
+  HOOK(hipMipmappedArrayDestroy, void*) \
+  HOOK(hipMemCreate, uint64_t*, size_t, const void*, unsigned long long) \
+  HOOK(hipMemRetainAllocationHandle, uint64_t*, void*) \
+  HOOK(hipMemRelease, uint64_t) \
+  HOOK(hipMemMap, void*, size_t, size_t, uint64_t, unsigned long long) \
+  HOOK(hipMemUnmap, void*, size_t) \
+  HOOK(hipMallocAsync, void**, size_t, void*) \
+  HOOK(hipMallocFromPoolAsync, void**, size_t, void*, void*) \
+  HOOK(hipFreeAsync, void*, void*) \
+  HOOK(hipMemPoolCreate, void**, const hipMemPoolProps*) \
+  HOOK(hipMemPoolDestroy, void*) \
+  HOOK(hipMemPoolSetAccess, void*, const void*, size_t) \
+  HOOK(hipDeviceSetMemPool, int, void*) \
+  HOOK(hipMemGetInfo, size_t*, size_t*) \
+  HOOK(hipDeviceTotalMem, size_t*, int) \
+  HOOK(hipGetDeviceProperties, void*, int) \
+  HOOK(hipGetDevicePropertiesR0000, void*, int) \
+  HOOK(hipGetDevicePropertiesR0600, void*, int) \
+  HOOK(hipDeviceGetAttribute, int*, int, int) \
+  HOOK(hipMemGetAddressRange, void**, size_t*, void*) \
+  HOOK(hipMemPtrGetInfo, void*, size_t*) \
+  HOOK(hipPointerGetAttributes, void*, void*) \
+  HOOK(hipPointerGetAttribute, void*, int, void*) \
+  HOOK(hipDrvPointerGetAttributes, unsigned, int*, void**, void*) \
+  HOOK(hipPointerSetAttribute, const void*, int, void*) \
+  HOOK(hipHostGetDevicePointer, void**, void*, unsigned) \
+  HOOK(hipHostGetFlags, unsigned*, void*) \
+  HOOK(hipIpcGetMemHandle, void*, void*) \
+  HOOK(hipMemGetHandleForAddressRange, void*, void*, size_t, int, unsigned long long) \
+  HOOK(hipStreamBeginCapture, void*, int) \
+  HOOK(hipStreamBeginCapture_spt, void*, int) \
+  HOOK(hipStreamBeginCaptureToGraph, void*, void*, const void*, const void*, size_t, int) \
+  HOOK(hipStreamEndCapture, void*, void*) \
+  HOOK(hipStreamEndCapture_spt, void*, void*) \
+  HOOK(hipStreamCreateWithFlags, void**, unsigned) \
+  HOOK(hipStreamCreateWithPriority, void**, unsigned, int) \
+  HOOK(hipStreamDestroy, void*) \
+  HOOK(hipDeviceReset) \
+  HOOK(hipGraphInstantiate, void*, void*, void*, char*, size_t) \
+  HOOK(hipGraphInstantiateWithFlags, void*, void*, unsigned long long) \
+  HOOK(hipGraphInstantiateWithParams, void*, void*, void*) \
+  RETRY(hipModuleLoad, void*, const char*) \
+  RETRY(hipModuleLoadData, void*, const void*) \
+  RETRY(hipModuleLoadDataEx, void*, const void*, unsigned, void*, void**) \
+  CALL(hipGetDevice, int*) \
+  CALL(hipSetDevice, int) \
+  CALL(hipGetStreamDeviceId, void*) \
+  CALL(hipGetLastError) \
+  CALL(hipPeekAtLastError) \
+  CALL(hipRuntimeGetVersion, int*) \
+  CALL(hipDeviceSynchronize) \
+  CALL(hipDeviceGetName, char*, int, int) \
+  CALL(hipDeviceGetUuid, hipUUID*, int) \
+  CALL(hipEventCreateWithFlags, void**, unsigned) \
+  CALL(hipEventRecord, void*, void*) \
+  CALL(hipEventQuery, void*) \
+  CALL(hipStreamIsCapturing, void*, hipStreamCaptureStatus*) \
+  CALL(hipStreamSynchronize, void*) \
+  CALL(hipThreadExchangeStreamCaptureMode, hipStreamCaptureMode*) \
+  CALL(hipMemsetAsync, void*, int, size_t, void*) \
+  CALL(hipDeviceGetDefaultMemPool, void**, int) \
+  CALL(hipDeviceGetMemPool, void**, int) \
+  CALL(hipMemPoolGetAttribute, void*, hipMemPoolAttr, void*) \
+  CALL(hipMemPoolTrimTo, void*, size_t) \
+  CALL(hipDeviceGetGraphMemAttribute, int, int, void*) \
+  CALL(hipDeviceGraphMemTrim, int)
+// clang-format on
+
+namespace vramshim::hip {
+
+// Python wheels ship the runtime under other names.
+inline constexpr std::array<const char*, 3> sonames{"libamdhip64.so.7", "libamdhip64.so.6",
+                                                    "libamdhip64.so.5"};
+inline constinit VendorLibrary library{sonames, "hipInit"};
+
+VRAMSHIM_HIP_FUNCTIONS(VRAMSHIM_DECLARE_REAL, VRAMSHIM_DECLARE_REAL, VRAMSHIM_DECLARE_REAL,
+                       VRAMSHIM_DECLARE_REAL)
+VRAMSHIM_HIP_FUNCTIONS(VRAMSHIM_DECLARE_HOOK, VRAMSHIM_SKIP, VRAMSHIM_DECLARE_HOOK, VRAMSHIM_SKIP)
+
+}  // namespace vramshim::hip

@@ -1,0 +1,156 @@
+// HIP's memory that is known by a handle: arrays, virtual memory, pools and graphs.
+#include "shim/core/translate.h"
+#include "shim/hip/hip_runtime.h"
+
+namespace vramshim::hip {
+namespace {
+
+ArrayShape channel_array(const hipChannelFormatDesc* format, hipExtent extent, unsigned flags,
+                         unsigned levels = 1) {
+  if (format == nullptr) return {};
+  const int bits = std::max(format->x + format->y + format->z + format->w, 0);
+  return {extent.width, extent.height, extent.depth, static_cast<size_t>(bits), flags, levels};
+}
+
+Status create_array(auto& real, const ArrayShape& shape, void** array, auto... more) {
+  const auto attempt = [&] {
+    return allocate_array(runtime(), array, shape, [&] { return real(array, more...); });
+  };
+  const Status status = attempt();
+  if (status != invalid_value) return status;
+  // ROCm 5 gives this code for an array that does not fit, too.
+  const bool may_lack_room = array_bytes(shape) > 0 && runtime().version() < rocm_6_0;
+  if (may_lack_room) release_device_caches(runtime());
+  return attempt();
+}
+
+// The fields before the location changed after ROCm 5.2.
+std::optional<int> device_in(const void* properties) {
+  struct Since53 {
+    int type;
+    int handle_type;
+    hipMemLocation location;
+  };
+  if (properties == nullptr) return std::nullopt;
+  hipMemLocation location{};
+  const size_t offset = runtime().version() < rocm_5_3 ? 4 : offsetof(Since53, location);
+  std::memcpy(&location, static_cast<const char*>(properties) + offset, sizeof location);
+  return device_at(location);
+}
+
+Status instantiate(auto& real, auto... args) {
+  VendorPools::graphs_exist = true;
+  return with_room_made(runtime(), [&] { return real(args...); });
+}
+
+}  // namespace
+
+Status hook_hipMallocArray(void** array, const hipChannelFormatDesc* format, size_t width,
+                           size_t height, unsigned flags) {
+  return create_array(real_hipMallocArray, channel_array(format, {width, height, 0}, flags), array,
+                      format, width, height, flags);
+}
+
+Status hook_hipMalloc3DArray(void** array, const hipChannelFormatDesc* format, hipExtent extent,
+                             unsigned flags) {
+  return create_array(real_hipMalloc3DArray, channel_array(format, extent, flags), array, format,
+                      extent, flags);
+}
+
+Status hook_hipMallocMipmappedArray(void** array, const hipChannelFormatDesc* format,
+                                    hipExtent extent, unsigned levels, unsigned flags) {
+  return create_array(real_hipMallocMipmappedArray, channel_array(format, extent, flags, levels),
+                      array, format, extent, levels, flags);
+}
+
+Status hook_hipArrayCreate(void** array, const HIP_ARRAY_DESCRIPTOR* descriptor) {
+  return create_array(real_hipArrayCreate, described_array(descriptor), array, descriptor);
+}
+
+Status hook_hipArray3DCreate(void** array, const HIP_ARRAY3D_DESCRIPTOR* descriptor) {
+  return create_array(real_hipArray3DCreate, described_array(descriptor), array, descriptor);
+}
+
+Status hook_hipMipmappedArrayCreate(void** array, const HIP_ARRAY3D_DESCRIPTOR* descriptor,
+                                    unsigned levels) {
+  return create_array(real_hipMipmappedArrayCreate, described_array(descriptor, levels), array,
+                      descriptor, levels);
+}
+
+Status hook_hipFreeArray(void* array) {
+  return free_handle(runtime(), Kind::array, array, real_hipFreeArray);
+}
+
+Status hook_hipArrayDestroy(void* array) {
+  return free_handle(runtime(), Kind::array, array, real_hipArrayDestroy);
+}
+
+Status hook_hipFreeMipmappedArray(void* array) {
+  return free_handle(runtime(), Kind::array, array, real_hipFreeMipmappedArray);
+}
+
+Status hook_hipMipmappedArrayDestroy(void* array) {
+  return free_handle(runtime(), Kind::array, array, real_hipMipmappedArrayDestroy);
+}
+
+Status hook_hipMemCreate(uint64_t* handle, size_t bytes, const void* properties,
+                         unsigned long long flags) {
+  return runtime().virtual_memory.create(device_in(properties), bytes, handle, [&] {
+    return real_hipMemCreate(handle, bytes, properties, flags);
+  });
+}
+
+Status hook_hipMemRetainAllocationHandle(uint64_t* handle, void* mapped) {
+  return runtime().virtual_memory.retain(to_address(mapped), handle, [&] {
+    return real_hipMemRetainAllocationHandle(handle, mapped);
+  });
+}
+
+Status hook_hipMemRelease(uint64_t handle) {
+  return runtime().virtual_memory.release(handle, [&] { return real_hipMemRelease(handle); });
+}
+
+Status hook_hipMemMap(void* base, size_t bytes, size_t offset, uint64_t handle,
+                      unsigned long long flags) {
+  return runtime().virtual_memory.map(to_address(base), bytes, handle, [&] {
+    return real_hipMemMap(base, bytes, offset, handle, flags);
+  });
+}
+
+Status hook_hipMemUnmap(void* base, size_t bytes) {
+  return runtime().virtual_memory.unmap(to_address(base), bytes,
+                                        [&] { return real_hipMemUnmap(base, bytes); });
+}
+
+Status hook_hipMemPoolCreate(void** pool, const hipMemPoolProps* properties) {
+  return note_pool_created(runtime(), real_hipMemPoolCreate(pool, properties), pool, properties);
+}
+
+Status hook_hipMemPoolDestroy(void* pool) {
+  note_pool_destroyed(runtime(), pool);
+  return real_hipMemPoolDestroy(pool);
+}
+
+Status hook_hipMemPoolSetAccess(void* pool, const void* access, size_t count) {
+  note_pool_access(runtime(), pool);
+  return real_hipMemPoolSetAccess(pool, access, count);
+}
+
+Status hook_hipDeviceSetMemPool(int device, void* pool) {
+  VendorPools::current_may_differ = true;
+  return real_hipDeviceSetMemPool(device, pool);
+}
+
+Status hook_hipGraphInstantiate(void* executable, void* graph, void* node, char* log, size_t size) {
+  return instantiate(real_hipGraphInstantiate, executable, graph, node, log, size);
+}
+
+Status hook_hipGraphInstantiateWithFlags(void* executable, void* graph, unsigned long long flags) {
+  return instantiate(real_hipGraphInstantiateWithFlags, executable, graph, flags);
+}
+
+Status hook_hipGraphInstantiateWithParams(void* executable, void* graph, void* parameters) {
+  return instantiate(real_hipGraphInstantiateWithParams, executable, graph, parameters);
+}
+
+}  // namespace vramshim::hip

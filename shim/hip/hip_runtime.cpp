@@ -1,0 +1,209 @@
+#include "shim/hip/hip_runtime.h"
+
+#include "shim/vendors.h"
+
+namespace vramshim {
+
+Vendor& hip_vendor() { return hip::runtime(); }
+
+namespace hip {
+namespace {
+
+static_assert(hipErrorInvalidValue == invalid_value && hipErrorOutOfMemory == out_of_memory &&
+              hipErrorNotInitialized == not_initialised && hipErrorNotReady == not_ready &&
+              hipErrorNotSupported == not_supported);
+
+constexpr Habits hip_habits{
+    .api = "hip",
+    .rounding = {.small_step = 4 * KiB},
+    .usual_pitch_step = 256,
+    .interior_pointer_frees = true,
+    .any_free_takes_any_memory = true,
+    .every_free_waits = true,
+    .reset_spares_host_memory = true,
+    .first_buffer_id = uint64_t{1} << 31,
+};
+
+constexpr int graph_memory_reserved = 2;  // not in ROCm 5.2's headers
+
+// Up to ROCm 6 each call overwrites the last error, and every hook makes one that succeeds before
+// it comes here. From 7 only a failure does, and one that the program has yet to read must stay.
+Status leaving_no_error(Call call, bool only_if_out_of_memory = false) {
+  const bool was_clean = real_hipPeekAtLastError() == success;
+  const Status status = call();
+  if (was_clean && (only_if_out_of_memory ? status == out_of_memory : status != success)) {
+    real_hipGetLastError();
+  }
+  return status;
+}
+
+Status quietly(auto& real, auto... args) {
+  return leaving_no_error([&] { return real(args...); });
+}
+
+size_t pool_figure(void* pool, hipMemPoolAttr attribute) {
+  uint64_t bytes = 0;
+  return quietly(real_hipMemPoolGetAttribute, pool, attribute, &bytes) == success ? bytes : 0;
+}
+
+}  // namespace
+
+HipRuntime::HipRuntime() : Vendor(hip_habits) {}
+
+int HipRuntime::version() {
+  int version = version_;
+  if (version == 0 && quietly(real_hipRuntimeGetVersion, &version) == success) version_ = version;
+  return version;
+}
+
+OtherContexts HipRuntime::pinned_free_habit() {
+  return version() < rocm_6_0 ? OtherContexts::awaited : OtherContexts::ignored;
+}
+
+std::optional<DeviceIdentity> HipRuntime::describe(int device) {
+  size_t total = 0;
+  if (quietly(real_hipDeviceTotalMem, &total, device) != success) return std::nullopt;
+  std::array<char, 256> name{};
+  hipUUID uuid{};
+  quietly(real_hipDeviceGetName, name.data(), static_cast<int>(name.size() - 1), device);
+  quietly(real_hipDeviceGetUuid, &uuid, device);
+  // The bytes are already hex digits, which rocminfo shows as they are.
+  const std::string digits(uuid.bytes, strnlen(uuid.bytes, sizeof uuid.bytes));
+  return DeviceIdentity{habits.api, device, "GPU-" + digits, name.data(), total};
+}
+
+DeviceContext* HipRuntime::context_for(int index) {
+  static constinit thread_local DeviceContext* last = nullptr;
+  if (last != nullptr && last->device.index == index && last->is_alive) return last;
+  Device* owner = device(index);
+  return owner == nullptr ? nullptr : last = &context(*owner, owner);
+}
+
+DeviceContext* HipRuntime::current_context() {
+  int index = 0;
+  return real_hipGetDevice(&index) == success ? context_for(index) : nullptr;
+}
+
+DeviceContext* HipRuntime::context_of(Stream stream) {
+  DeviceContext* current = current_context();
+  if (current == nullptr || stream.is_of_current_context()) return current;
+  return context_for(real_hipGetStreamDeviceId(stream.handle));
+}
+
+Status HipRuntime::within(DeviceContext& context, Call call) {
+  int current = 0;
+  if (real_hipGetDevice(&current) == success && current == context.device.index) return call();
+  if (const Status status = quietly(real_hipSetDevice, context.device.index)) return status;
+  const Status status = call();
+  quietly(real_hipSetDevice, current);
+  return status;
+}
+
+Status HipRuntime::relaxed(Call call) {
+  hipStreamCaptureMode mode = hipStreamCaptureModeRelaxed;
+  const bool exchanged = quietly(real_hipThreadExchangeStreamCaptureMode, &mode) == success;
+  const Status status = call();
+  if (exchanged) quietly(real_hipThreadExchangeStreamCaptureMode, &mode);
+  return status;
+}
+
+Status HipRuntime::tentatively(Call call) { return leaving_no_error(call, true); }
+
+// Unlike hipMalloc, this call is allowed during a capture.
+void HipRuntime::leave_out_of_memory_error() {
+  void* nothing = nullptr;
+  real_hipExtMallocWithFlags(&nothing, SIZE_MAX, hipDeviceMallocDefault);
+}
+
+Status HipRuntime::allocate(size_t bytes, Address& base) {
+  void* pointer = nullptr;
+  const Status status = real_hipMalloc(&pointer, bytes);
+  base = reinterpret_cast<Address>(pointer);
+  return status;
+}
+
+Status HipRuntime::free(Address base, bool is_pinned) {
+  return quietly(is_pinned ? real_hipHostFree : real_hipFree, reinterpret_cast<void*>(base));
+}
+
+// A failure here is followed by the program's own call, which sets the last error.
+Status HipRuntime::synchronize() { return real_hipDeviceSynchronize(); }
+
+Status HipRuntime::memory(DeviceMemory& memory) {
+  return quietly(real_hipMemGetInfo, &memory.free, &memory.total);
+}
+
+Status HipRuntime::record_event(void*& event, void* stream) {
+  return leaving_no_error([&] {
+    const Status status =
+        event != nullptr ? success : real_hipEventCreateWithFlags(&event, hipEventDisableTiming);
+    return status == success ? real_hipEventRecord(event, stream) : status;
+  });
+}
+
+bool HipRuntime::fence_all_streams(DeviceContext& context, Fence& fence) {
+  const auto fence_one = [&](void* stream) {
+    return fence.add_event(context, [&](void*& event) { return record_event(event, stream); });
+  };
+  return non_blocking_streams.fence_each(&context, fence_one) && fence_one(nullptr);
+}
+
+Status HipRuntime::create_private_stream(void*& stream) {
+  return quietly(real_hipStreamCreateWithFlags, &stream, unsigned{hipStreamNonBlocking});
+}
+
+Status HipRuntime::fill(Address base, size_t bytes, uint8_t value, void* stream) {
+  return quietly(real_hipMemsetAsync, reinterpret_cast<void*>(base), int{value}, bytes, stream);
+}
+
+Status HipRuntime::wait_for_stream(void* stream) {
+  return quietly(real_hipStreamSynchronize, stream);
+}
+
+Status HipRuntime::query_event(void* event) { return quietly(real_hipEventQuery, event); }
+
+bool HipRuntime::is_capturing(Stream stream) {
+  hipStreamCaptureStatus capture = hipStreamCaptureStatusNone;
+  return quietly(real_hipStreamIsCapturing, stream.handle, &capture) != success ||
+         capture != hipStreamCaptureStatusNone;
+}
+
+Status HipRuntime::allocate_async(size_t bytes, Stream stream, Address& base) {
+  void* pointer = nullptr;
+  const Status status = real_hipMallocAsync(&pointer, bytes, stream.handle);
+  base = reinterpret_cast<Address>(pointer);
+  return status == success && pointer == nullptr ? out_of_memory : status;
+}
+
+Status HipRuntime::free_async(Address base, Stream stream) {
+  return real_hipFreeAsync(reinterpret_cast<void*>(base), stream.handle);
+}
+
+void* HipRuntime::default_pool(int device) {
+  void* pool = nullptr;
+  return quietly(real_hipDeviceGetDefaultMemPool, &pool, device) == success ? pool : nullptr;
+}
+
+void* HipRuntime::current_pool(int device) {
+  void* pool = nullptr;
+  return quietly(real_hipDeviceGetMemPool, &pool, device) == success ? pool : nullptr;
+}
+
+size_t HipRuntime::pool_reserved(void* pool) {
+  return pool_figure(pool, hipMemPoolAttrReservedMemCurrent);
+}
+
+size_t HipRuntime::pool_used(void* pool) { return pool_figure(pool, hipMemPoolAttrUsedMemCurrent); }
+
+void HipRuntime::trim_pool(void* pool) { quietly(real_hipMemPoolTrimTo, pool, size_t{0}); }
+
+size_t HipRuntime::graphs_reserved(int device) {
+  uint64_t bytes = 0;
+  quietly(real_hipDeviceGetGraphMemAttribute, device, graph_memory_reserved, &bytes);
+  return bytes;
+}
+
+void HipRuntime::trim_graphs(int device) { quietly(real_hipDeviceGraphMemTrim, device); }
+
+}  // namespace hip
+}  // namespace vramshim

@@ -1,0 +1,84 @@
+// The beginnings and ends of HIP's captures, streams and devices.
+#include "shim/core/lifetimes.h"
+#include "shim/hip/hip_runtime.h"
+
+namespace vramshim::hip {
+namespace {
+
+Status begin(auto& real, bool per_thread, void* stream, auto... more) {
+  return begin_capture(runtime(), Stream(stream, per_thread),
+                       [&] { return real(stream, more...); });
+}
+
+// Asking the stream would overwrite the last error.
+bool ends_capture(Status status) {
+  return status == hipErrorStreamCaptureInvalidated || status == hipErrorStreamCaptureUnjoined;
+}
+
+Status end(auto& real, bool per_thread, void* stream, void* graph) {
+  return end_capture(
+      runtime(), Stream(stream, per_thread), [&] { return real(stream, graph); }, &ends_capture);
+}
+
+Status note_stream(Status status, void* const* stream, unsigned flags) {
+  if (status != success) return status;
+  const DeviceContext* context = runtime().current_context();
+  if ((flags & hipStreamNonBlocking) != 0) runtime().non_blocking_streams.add(context, *stream);
+  return status;
+}
+
+}  // namespace
+
+Status hook_hipStreamBeginCapture(void* stream, int mode) {
+  return begin(real_hipStreamBeginCapture, false, stream, mode);
+}
+
+Status hook_hipStreamBeginCapture_spt(void* stream, int mode) {
+  return begin(real_hipStreamBeginCapture_spt, true, stream, mode);
+}
+
+Status hook_hipStreamBeginCaptureToGraph(void* stream, void* graph, const void* nodes,
+                                         const void* edges, size_t count, int mode) {
+  return begin(real_hipStreamBeginCaptureToGraph, false, stream, graph, nodes, edges, count, mode);
+}
+
+Status hook_hipStreamEndCapture(void* stream, void* graph) {
+  return end(real_hipStreamEndCapture, false, stream, graph);
+}
+
+Status hook_hipStreamEndCapture_spt(void* stream, void* graph) {
+  return end(real_hipStreamEndCapture_spt, true, stream, graph);
+}
+
+Status hook_hipStreamCreateWithFlags(void** stream, unsigned flags) {
+  return note_stream(real_hipStreamCreateWithFlags(stream, flags), stream, flags);
+}
+
+Status hook_hipStreamCreateWithPriority(void** stream, unsigned flags, int priority) {
+  return note_stream(real_hipStreamCreateWithPriority(stream, flags, priority), stream, flags);
+}
+
+Status hook_hipStreamDestroy(void* stream) {
+  return destroy_stream(runtime(), Stream(stream), [&] {
+    return runtime().non_blocking_streams.destroy(stream,
+                                                  [&] { return real_hipStreamDestroy(stream); });
+  });
+}
+
+Status hook_hipDeviceReset() {
+  DeviceContext* context = runtime().current_context();
+  if (context == nullptr) return real_hipDeviceReset();
+  Device& device = context->device;
+  // ROCm 5 forgets allocations without freeing them.
+  device.pool.release(std::nullopt);
+  return destroy_context(
+      *context,
+      [&] {
+        runtime().non_blocking_streams.forget(context);
+        device.vendor_pools.forget_all();
+        return real_hipDeviceReset();
+      },
+      [] { return true; });
+}
+
+}  // namespace vramshim::hip

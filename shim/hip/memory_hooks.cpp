@@ -1,0 +1,123 @@
+// HIP's allocations and frees.
+#include "shim/core/translate.h"
+#include "shim/hip/hip_runtime.h"
+
+namespace vramshim::hip {
+namespace {
+
+// Each call checks its flags differently, and a block remembers them.
+enum PinnedCall : size_t { host_malloc, host_alloc, ext_host_alloc, malloc_host, mem_alloc_host };
+
+Status allocate_pinned(auto& real, PinnedCall call, void** output, size_t bytes, auto... flags) {
+  const Wish wish{Kind::pinned, bytes, {.flags = ((call << 32) | ... | flags)}};
+  return allocate_into(runtime(), output, wish,
+                       [&](void** into, size_t size) { return real(into, size, flags...); });
+}
+
+}  // namespace
+
+Status hook_hipMalloc(void** output, size_t bytes) {
+  return allocate_into(runtime(), output, Wish{Kind::device, bytes},
+                       [](void** into, size_t size) { return real_hipMalloc(into, size); });
+}
+
+Status hook_hipExtMallocWithFlags(void** output, size_t bytes, unsigned flags) {
+  const auto real = [&](void** into, size_t size) {
+    return real_hipExtMallocWithFlags(into, size, flags);
+  };
+  if (flags == hipMallocSignalMemory) return real(output, bytes);  // 8 bytes, on the host
+  const Kind kind = flags == hipDeviceMallocDefault ? Kind::device : Kind::special;
+  return allocate_into(runtime(), output, Wish{kind, bytes}, real);
+}
+
+Status hook_hipMallocPitch(void** output, size_t* pitch, size_t width, size_t height) {
+  return allocate_pitched(runtime(), output, pitch, pitched_wish(runtime(), width, height, 1),
+                          [&] { return real_hipMallocPitch(output, pitch, width, height); });
+}
+
+Status hook_hipMemAllocPitch(void** output, size_t* pitch, size_t width, size_t height,
+                             unsigned element) {
+  const auto real = [&] { return real_hipMemAllocPitch(output, pitch, width, height, element); };
+  Wish wish = pitched_wish(runtime(), width, height, 1);
+  // Only some versions check the element's size, so each size has blocks of its own.
+  wish.shape.flags = size_t{element} + 1;
+  return allocate_pitched(runtime(), output, pitch, wish, real);
+}
+
+Status hook_hipMalloc3D(hipPitchedPtr* output, hipExtent extent) {
+  const auto real = [&] { return real_hipMalloc3D(output, extent); };
+  const Wish wish = pitched_wish(runtime(), extent.width, extent.height, extent.depth);
+  if (output == nullptr || wish.bytes == 0) return real();
+  const Status status = allocate_pitched(runtime(), &output->ptr, &output->pitch, wish, real);
+  if (status == success) {
+    output->xsize = extent.width;
+    output->ysize = extent.height;
+  }
+  return status;
+}
+
+Status hook_hipMallocManaged(void** output, size_t bytes, unsigned flags) {
+  return allocate_into(
+      runtime(), output, Wish{Kind::managed, bytes},
+      [&](void** into, size_t size) { return real_hipMallocManaged(into, size, flags); });
+}
+
+Status hook_hipFree(void* pointer) { return free_pointer(runtime(), pointer, {}, real_hipFree); }
+
+Status hook_hipMallocAsync(void** output, size_t bytes, void* stream) {
+  return allocate_into(
+      runtime(), output, StreamWish{bytes, Stream(stream)},
+      [&](void** into, size_t size) { return real_hipMallocAsync(into, size, stream); });
+}
+
+Status hook_hipMallocFromPoolAsync(void** output, size_t bytes, void* pool, void* stream) {
+  const auto real = [&](void** into, size_t size) {
+    return real_hipMallocFromPoolAsync(into, size, pool, stream);
+  };
+  if (pool == nullptr) return real(output, bytes);
+  return allocate_into(runtime(), output, StreamWish{bytes, Stream(stream), pool}, real);
+}
+
+Status hook_hipFreeAsync(void* pointer, void* handle) {
+  const Stream stream(handle);
+  return free_pointer(runtime(), pointer, {.stream = &stream}, real_hipFreeAsync, handle);
+}
+
+Status hook_hipHostMalloc(void** output, size_t bytes, unsigned flags) {
+  return allocate_pinned(real_hipHostMalloc, host_malloc, output, bytes, flags);
+}
+
+Status hook_hipHostAlloc(void** output, size_t bytes, unsigned flags) {
+  return allocate_pinned(real_hipHostAlloc, host_alloc, output, bytes, flags);
+}
+
+Status hook_hipExtHostAlloc(void** output, size_t bytes, unsigned flags) {
+  return allocate_pinned(real_hipExtHostAlloc, ext_host_alloc, output, bytes, flags);
+}
+
+Status hook_hipMallocHost(void** output, size_t bytes) {
+  return allocate_pinned(real_hipMallocHost, malloc_host, output, bytes);
+}
+
+Status hook_hipMemAllocHost(void** output, size_t bytes) {
+  return allocate_pinned(real_hipMemAllocHost, mem_alloc_host, output, bytes);
+}
+
+Status hook_hipHostFree(void* pointer) {
+  return free_pointer(runtime(), pointer, {.is_for_pinned = true}, real_hipHostFree);
+}
+
+Status hook_hipFreeHost(void* pointer) {
+  return free_pointer(runtime(), pointer, {.is_for_pinned = true}, real_hipFreeHost);
+}
+
+Status hook_hipHostRegister(void* memory, size_t bytes, unsigned flags) {
+  return register_host_memory(runtime(), memory, {Kind::registered, bytes},
+                              [&] { return real_hipHostRegister(memory, bytes, flags); });
+}
+
+Status hook_hipHostUnregister(void* memory) {
+  return free_handle(runtime(), Kind::registered, memory, real_hipHostUnregister);
+}
+
+}  // namespace vramshim::hip

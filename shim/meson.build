@@ -1,0 +1,35 @@
+shim_sources = files(
+  'c_api.cpp',
+  'dlsym.cpp',
+  'core/allocate.cpp',
+  'core/annotations.cpp',
+  'core/device.cpp',
+  'core/free.cpp',
+  'core/hook.cpp',
+  'core/lifetimes.cpp',
+  'core/process.cpp',
+  'core/query.cpp',
+  'core/vendor.cpp',
+  'core/vendor_pools.cpp',
+  'core/vmm.cpp',
+)
+if cuda_headers.found()
+  shim_sources += files(
+    'cuda/cuda_driver.cpp',
+    'cuda/exports.cpp',
+    'cuda/handle_hooks.cpp',
+    'cuda/lifetime_hooks.cpp',
+    'cuda/memory_hooks.cpp',
+    'cuda/query_hooks.cpp',
+  )
+endif
+if hip_headers.found()
+  shim_sources += files(
+    'hip/exports.cpp',
+    'hip/handle_hooks.cpp',
+    'hip/hip_runtime.cpp',
+    'hip/lifetime_hooks.cpp',
+    'hip/memory_hooks.cpp',
+    'hip/query_hooks.cpp',
+  )
+endif
