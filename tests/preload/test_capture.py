@@ -20,7 +20,10 @@ def test_pooling_resumes_when_the_last_capture_ends_fails_or_loses_its_stream(gp
 
 
 def test_pooling_resumes_when_a_reset_ends_the_capture(gpu):
-    assert gpu.shimmed(["capture", "ended-by-reset"])["reset.misses"] == 0
+    run = gpu.same(["capture", "ended-by-reset"])
+    assert run.device()["misses"]["capture"] == 0
+    # HIP 6.3 itself fails every later wait, and after a failed wait a free goes to the driver.
+    assert run["reset.misses"] == (0 if run["wait"] == OK else 10)
 
 
 def test_a_free_does_not_break_a_capture_on_another_device(gpu):

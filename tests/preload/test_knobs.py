@@ -60,8 +60,7 @@ def test_each_device_is_charged_for_its_own_memory(gpu):
 def test_a_bad_limit_refuses_on_every_device(any_gpu, text):
     run = any_gpu.shimmed(steps("alloc a 1", "use 1", "alloc b 1"), LIMIT=text)
     assert run["a"] == run["b"] == OUT_OF_MEMORY
-    (line,) = [line for line in run.said("VRAMSHIM_LIMIT") if "refused" not in line]
-    assert text in line
+    (line,) = [line for line in run.said("VRAMSHIM_LIMIT") if text in line.partition("]")[2]]
     assert "GiB" in line
 
 
@@ -127,7 +126,7 @@ def test_disable_without_a_cap_is_silent(cuda):
 
 
 def test_each_log_level_says_more_than_the_one_before(any_gpu):
-    script = [*PAIRS, f"alloc a {2 * GIB}"]
+    script = [*PAIRS, f"alloc a {2 * GIB}", f"alloc b {2 * GIB}"]
     levels = ["off", "warn", "info", "debug"]
     counts = [len(any_gpu.shimmed(script, LIMIT="1GiB", LOG=level).messages) for level in levels]
     assert counts[:2] == [0, 1]

@@ -33,10 +33,17 @@ def test_every_hip_free_call_recognises_a_pooled_pointer(hip, function):
     check_free_call(hip, function)
 
 
-@pytest.mark.parametrize("limit", ["none", "1GiB"])
-def test_null_outputs_and_extreme_sizes_give_the_native_codes(gpu, limit):
-    run = gpu.same(["pointers", "odd-arguments"], LIMIT=limit)
+def test_null_outputs_and_extreme_sizes_give_the_native_results(gpu):
+    run = gpu.same(["pointers", "odd-arguments"])
     assert OK not in (run["null_output"], run["max"], run["max_less_511"])
+
+
+def test_a_cap_does_not_change_the_codes_for_extreme_sizes(gpu):
+    def codes(run):  # a refusal may clear the program's pointer
+        return [line for line in run.observed if ".null=" not in line]
+
+    command = ["pointers", "odd-arguments"]
+    assert codes(gpu.shimmed(command, LIMIT="1GiB")) == codes(gpu.native(command))
 
 
 def test_calls_with_no_current_context_give_the_native_codes(gpu):

@@ -119,7 +119,7 @@ def test_the_allowance_ignores_a_size_wanted_long_after_its_eviction(any_gpu):
 
 def test_the_allowance_shrinks_when_blocks_go_unused(any_gpu):
     cycle = hold(10, 100 * MIB) + release(10)
-    small_work = [f"pairs {KIB} 5000", "sleep 250"] * 20
+    small_work = [f"pairs {KIB} 5000", "sleep 250"] * 44  # blocks count as unused after 10 s
     run = any_gpu.shimmed(steps(cycle * 3, "driver grown", small_work, "driver end"))
     assert run["end.bytes"] < run["grown.bytes"]
 

@@ -10,7 +10,19 @@ import time
 
 import pytest
 
-from harness import CLI, GIB, MIB, OUT_OF_MEMORY, PROGRAMS, SHIM, execute, finish, start, steps
+from harness import (
+    BUILD,
+    CLI,
+    GIB,
+    MIB,
+    OUT_OF_MEMORY,
+    PROGRAMS,
+    SHIM,
+    execute,
+    finish,
+    start,
+    steps,
+)
 
 FLAGS = ["--limit", "--stats", "--pool", "--cache", "--headroom", "--disable", "--log"]
 PAIRS = steps(f"pairs {MIB} 10", "driver end", "info end", f"alloc big {2 * GIB}")
@@ -49,12 +61,18 @@ def test_arguments_reach_the_program_untouched():
 def test_an_existing_preload_is_kept():
     other = PROGRAMS / "liblookalike.so"
     run = execute([CLI, "run", "--", "cat", "/proc/self/maps"], {"LD_PRELOAD": other})
-    assert str(other) in run.out
+    assert str(other.resolve()) in run.out
     assert str(SHIM.resolve()) in run.out
 
 
-@pytest.mark.parametrize(("commands", "libraries"), [(".", "."), ("bin", "lib")])
-def test_the_library_is_found_after_a_move_and_through_a_link(tmp_path, commands, libraries):
+def meson_option(name):
+    options = json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())
+    return next(option["value"] for option in options if option["name"] == name)
+
+
+@pytest.mark.parametrize("installed", [False, True], ids=["side-by-side", "installed"])
+def test_the_library_is_found_after_a_move_and_through_a_link(tmp_path, installed):
+    commands, libraries = map(meson_option, ["bindir", "libdir"]) if installed else (".", ".")
     for source, folder in ((CLI, commands), (SHIM, libraries)):
         (tmp_path / "prefix" / folder).mkdir(parents=True, exist_ok=True)
         shutil.copy(source, tmp_path / "prefix" / folder)

@@ -91,6 +91,7 @@ static void ended_by_reset(char** arguments) {
   start_device(0);
   CHECK(gpu_capture_begin(must_create_stream(), GPU_CAPTURE_RELAXED));
   CHECK(gpu_reset());
+  say(gpu_wait(), "wait");
   count_misses("reset");
 }
 

@@ -139,8 +139,10 @@ static const struct scenario steps[] = {
 int main(int argc, char** argv) {
   bool started = false;
   for (int i = 1; i < argc; i++) {
+    char* text = strdup(argv[i]);  // kept, since buffers are named by its words
+    REQUIRE(text);
     char* words[8] = {argv[0]};
-    for (size_t n = 1; n + 1 < COUNT(words); n++) words[n] = strtok(n == 1 ? argv[i] : NULL, " ");
+    for (size_t n = 1; n + 1 < COUNT(words); n++) words[n] = strtok(n == 1 ? text : NULL, " ");
     // Leading setenv steps come before the first GPU call.
     if (!started && !is(words[1], "setenv")) {
       start_device(0);

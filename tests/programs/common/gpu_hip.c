@@ -85,7 +85,11 @@ int gpu_ipc_export(struct gpu_ipc_handle* handle, void* pointer) {
 int gpu_ipc_open(void** pointer, const struct gpu_ipc_handle* handle) {
   hipIpcMemHandle_t copy;
   memcpy(&copy, handle, sizeof copy);
-  return hipIpcOpenMemHandle(pointer, copy, hipIpcMemLazyEnablePeerAccess);
+  int version = 0;
+  CHECK(hipRuntimeGetVersion(&version));
+  // hipIpcMemLazyEnablePeerAccess is the only flag accepted, and HIP 6 changed it from 0 to 1.
+  return hipIpcOpenMemHandle(pointer, copy,
+                             version >= 60000000 ? 1 : hipIpcMemLazyEnablePeerAccess);
 }
 
 int gpu_ipc_close(void* pointer) { return hipIpcCloseMemHandle(pointer); }
