@@ -1,0 +1,89 @@
+"""Third-party software, unmodified, on the simulated CUDA driver."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from gpu_check.build import find_nvcc
+from harness import BUILD, DEPS, DEVICE_BYTES, GIB, OK, OUT_OF_MEMORY, ROOT, execute
+
+CLIENTS = ROOT / "tests/clients"
+STEPS = 200  # of each Python client's loop
+SUM = 100_000 * sum(range(STEPS))
+
+python_clients = pytest.mark.parametrize("client", ["numba", "cuda_bindings"])
+
+
+def run_python(client):
+    return [Path(sys.executable), CLIENTS / f"use_{client}.py"]
+
+
+@python_clients
+def test_python_client_is_served_from_the_cache(cuda, client):
+    native = cuda.native(run_python(client))
+    pooled = cuda.shimmed(run_python(client))
+    assert pooled.observed == native.observed
+    assert (native["sum"], native["total_memory"], native["two_gib"]) == (SUM, DEVICE_BYTES, OK)
+    assert native["driver_allocations"] == STEPS + 3
+    # numba frees in batches of about ten, so that many of its small blocks are live at once.
+    assert pooled["driver_allocations"] <= {"numba": 16, "cuda_bindings": 4}[client]
+    assert pooled.device()["allocations"] == native["driver_allocations"]
+
+
+@python_clients
+def test_python_client_is_refused_with_the_drivers_own_error(cuda, client):
+    small_device = cuda.native(run_python(client), env={"GPUSIM_MEMORY": GIB})
+    capped = cuda.shimmed(run_python(client), LIMIT="1GiB")
+    assert capped.observed == small_device.observed
+    assert (capped["second_600_mib"], capped["two_gib"]) == (OK, OUT_OF_MEMORY)
+    assert capped["driver_peak_bytes"] <= GIB
+
+
+def test_static_runtime_resolves_its_allocation_functions_to_the_hooks(cuda, tmp_path):
+    nvcc = find_nvcc() or pytest.skip("nvcc is not installed")
+    program = tmp_path / "default_build"
+    execute([nvcc, "-o", program, CLIENTS / "default_build.cu"])
+    assert "libcud" not in execute(["readelf", "--dynamic", program]).out
+
+    run = cuda.same([program], LOG="debug")
+    hooked = set(re.findall(r"^vramshim\[.*\]: hooked (\w+)$", run.err, re.MULTILINE))
+    assert hooked >= {
+        "cuMemAlloc_v2",
+        "cuMemAllocPitch_v2",
+        "cuMemAllocAsync",
+        "cuMemAllocAsync_ptsz",
+        "cuMemHostAlloc",
+        "cuMemFree_v2",
+        "cuMemFreeAsync",
+        "cuMemFreeHost",
+        "cuMemGetInfo_v2",
+    }
+
+
+@pytest.fixture
+def ucx():
+    module = DEPS / "ucx/lib/ucx/libucm_cuda.so"
+    if not module.exists():
+        pytest.skip("UCX from conda-forge is not in .deps/ucx; scripts/setup installs it")
+    return [BUILD / "tests/clients/ucx", module]
+
+
+def assert_ucx_saw_each_call_once(run):
+    assert run["allocations_seen"] == run["frees_seen"] == run["free_events"] == run["pairs"] > 0
+    assert "UCX" not in run.out + run.err  # it logs a warning for a pointer that surprises it
+
+
+@pytest.mark.parametrize("pool", ["blocks", "arena"])
+def test_ucx_sees_every_free_of_a_pooled_block(cuda, ucx, pool):
+    run = cuda.shimmed(ucx, POOL=pool)
+    assert_ucx_saw_each_call_once(run)
+    assert run["driver_allocations"] < run["pairs"] / 10
+
+
+@pytest.mark.parametrize("knobs", [{"CACHE": "1MiB"}, {"POOL": "off"}], ids=["evicting", "off"])
+def test_ucx_does_not_deadlock_when_blocks_go_back_to_the_driver(cuda, ucx, knobs):
+    run = cuda.shimmed(ucx, **knobs)
+    assert_ucx_saw_each_call_once(run)
+    assert run["driver_frees"] > 0
