@@ -127,10 +127,14 @@ def test_disable_without_a_cap_is_silent(cuda):
 
 def test_each_log_level_says_more_than_the_one_before(any_gpu):
     script = [*PAIRS, f"alloc a {2 * GIB}", f"alloc b {2 * GIB}"]
-    levels = ["off", "warn", "info", "debug"]
+    levels = ["off", "warn", "info"]
     counts = [len(any_gpu.shimmed(script, LIMIT="1GiB", LOG=level).messages) for level in levels]
     assert counts[:2] == [0, 1]
-    assert counts[1] < counts[2] < counts[3]
+    assert counts[2] > 1
+
+    looks_up = ["pointers", "route", "dlsym"]
+    info, debug = (any_gpu.shimmed(looks_up, LOG=level).messages for level in ("info", "debug"))
+    assert len(debug) > len(info)
 
 
 def test_every_message_is_prefixed_with_the_pid_and_rank(any_gpu):
