@@ -34,9 +34,10 @@ if not cuda_headers.found() and not hip_headers.found()
   error('Found neither cuda.h nor the HIP headers. scripts/setup installs them.')
 endif
 
-# Header-only, so that the library needs nothing but glibc and libgcc_s at run time.
+# Header-only, so that the library needs nothing but glibc and libgcc_s at run time; and without
+# locales, which every preloaded process would pay to set up.
 fmt = declare_dependency(
-  compile_args: '-DFMT_HEADER_ONLY',
+  compile_args: ['-DFMT_HEADER_ONLY', '-DFMT_STATIC_THOUSANDS_SEPARATOR=44', '-DFMT_USE_LOCALE=0'],
   dependencies: dependency('fmt', include_type: 'system').partial_dependency(compile_args: true, includes: true))
 json = dependency('nlohmann_json', include_type: 'system')
 foreach header : ['boost/intrusive/set.hpp', 'tsl/robin_map.h', 'CLI/CLI.hpp']

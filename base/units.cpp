@@ -4,7 +4,6 @@
 
 #include <array>
 #include <charconv>
-#include <cmath>
 
 #include "base/text.h"
 
@@ -41,13 +40,13 @@ std::optional<size_t> parse_size(std::string_view text) {
   std::string_view unit = quantity->unit;
   if (unit.ends_with('b')) unit.remove_suffix(1);
   if (unit.empty()) {
-    if (quantity->number != std::floor(quantity->number)) return std::nullopt;
-    return whole_number(quantity->number);
+    const auto bytes = whole_number(quantity->number);
+    return bytes && static_cast<double>(*bytes) == quantity->number ? bytes : std::nullopt;
   }
   if (unit.ends_with('i')) unit.remove_suffix(1);
   const size_t prefix = std::string_view("kmgt").find(unit);
   if (unit.size() != 1 || prefix == std::string_view::npos) return std::nullopt;
-  return whole_number(std::ldexp(quantity->number, 10 * static_cast<int>(prefix + 1)));
+  return whole_number(quantity->number * static_cast<double>(KiB << (10 * prefix)));
 }
 
 std::optional<Amount> parse_amount(std::string_view text) {

@@ -27,6 +27,7 @@ enum Trait : uint8_t {
   annotated = 8,  // the shim keeps more about it, until it is freed
   not_first_in_chunk = 16,
   not_last_in_chunk = 32,
+  has_slack = 64,
 };
 
 using BlockHook =
@@ -44,6 +45,9 @@ struct Block : Allocation {
   BlockHook in_queue;
 
   bool has(unsigned any_of) const { return (traits & any_of) != 0; }
+  bool is_live_and_plain() const {
+    return state == State::live && kind == Kind::device && !has(~has_slack);
+  }
   bool is_whole() const { return !has(not_first_in_chunk | not_last_in_chunk); }
   bool is_pending() const { return state == State::on_stream || state == State::deferred; }
   bool is_cached() const { return state >= State::idle; }

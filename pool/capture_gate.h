@@ -2,10 +2,12 @@
 // are counted for the whole process.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 
 #include "base/clock.h"
+#include "base/function_ref.h"
 #include "base/thread_slot.h"
 
 namespace vramshim {
@@ -19,11 +21,12 @@ class CaptureGate {
   static bool capture_is_open() { return open_captures_ != 0; }
 
   // The wait is short: ours may be waiting for a kernel that waits for the caller.
-  static void begin_capture() {
+  static void begin_capture(FunctionRef<bool()> any_seat_waits) {
     ++open_captures_;
     const Nanoseconds deadline = now() + 50 * millisecond;
-    for (const PassCount& passes : passes_) {
-      while (passes.held != 0 && now() < deadline) sleep_for(50 * microsecond);
+    const auto is_held = [](const PassCount& passes) { return passes.held != 0; };
+    while ((std::ranges::any_of(passes_, is_held) || any_seat_waits()) && now() < deadline) {
+      sleep_for(50 * microsecond);
     }
   }
   static void end_capture() { --open_captures_; }
@@ -31,7 +34,7 @@ class CaptureGate {
   // If true, the holder may wait and make event calls.
   class Pass {
    public:
-    explicit Pass(size_t slot = thread_slot()) : held_(&passes_[slot].held) {
+    Pass() : held_(&passes_[thread_slot()].held) {
       ++*held_;
       if (capture_is_open()) [[unlikely]] {
         --*held_;

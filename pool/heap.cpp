@@ -1,5 +1,7 @@
 #include "pool/heap.h"
 
+#include "pool/allowance.h"
+
 namespace vramshim {
 namespace {
 
@@ -29,8 +31,22 @@ Grant Heap::serve(Block& block, const Request& request, const Fit& fit) {
   }
   block.fence.clear();
   if (!block.sized_by_program) block.requested = request.bytes;
-  hand_out(block, request.kind, request.stream);
+  hand_out(block, request.kind, request.stream, rounding.up(block.requested));
   return {block.base, block.shelf->pitch, block.requested};
+}
+
+void Heap::take_back_unusual(Block& block) {
+  if (block.has(has_slack)) slack -= block.size - rounding.up(block.requested);
+  if (block.kind != Kind::device)
+    usage.kinds[static_cast<size_t>(block.kind)].live -= block.requested;
+  block.traits &= ~(has_slack | annotated);
+}
+
+bool Heap::oldest_has_aged() {
+  stock.clock = coarse_now();
+  const Block* oldest = stock.oldest_idle();
+  return oldest != nullptr &&
+         stock.clock - static_cast<Nanoseconds>(oldest->serial) > Allowance::unused_after;
 }
 
 Block& Heap::adopt(Block& block, Heap& from) {

@@ -27,6 +27,7 @@ class alignas(cache_line) Heap {
   Quotas quotas;
   size_t slack = 0;  // in live blocks, beyond the device's own rounding
   uint64_t claims = 0;
+  int waits_in_progress = 0;  // of seats, which take no pass at the capture gate
   Records records;
   Stock stock;
 
@@ -36,30 +37,49 @@ class alignas(cache_line) Heap {
   // Takes a cached block, or its front if it is a piece, and hands it out.
   Grant serve(Block& block, const Request& request, const Fit& fit);
 
-  // For a block in no list. `block.requested` is set.
-  void hand_out(Block& block, Kind kind, StreamId stream) {
+  // For a block in no list, with `requested` set. True if the pool may be at a new peak.
+  [[gnu::always_inline]] bool hand_out(Block& block, Kind kind, StreamId stream, size_t rounded) {
+    const size_t size = block.size;
+    const size_t requested = block.requested;
     block.state = State::live;
     block.kind = kind;
     block.stream = stream;
     block.serial = usage.allocations += 1;
-    usage.live += block.requested;
-    usage.used += block.size;
-    slack += slack_in(block);
+    if (size > rounded) {
+      block.traits |= has_slack;
+      slack += size - rounded;
+    }
     if (kind != Kind::device) {
       KindUsage& by_kind = usage.kinds[static_cast<size_t>(kind)];
-      by_kind.live += block.requested;
+      by_kind.live += requested;
       by_kind.allocations += 1;
     }
+    const size_t live = usage.live += requested;
+    return (usage.used += size) > quotas.used || live > quotas.live;
   }
 
-  void take_back(Block& block) {
+  [[gnu::always_inline]] void take_back(Block& block) {
     usage.frees += 1;
     usage.live -= block.requested;
     usage.used -= block.size;
-    slack -= slack_in(block);
-    if (block.kind != Kind::device)
-      usage.kinds[static_cast<size_t>(block.kind)].live -= block.requested;
-    block.traits &= ~annotated;
+    if (block.has(has_slack | annotated) || block.kind != Kind::device) take_back_unusual(block);
+  }
+
+  // Takes back a block that nothing is using. True if the pool should now be trimmed.
+  [[gnu::always_inline]] bool cache_whole(Block& block) {
+    take_back(block);
+    const bool has_aged = quotas.watch_age && oldest_has_aged();
+    stock.add_idle_whole(block);
+    return usage.idle > quotas.idle || has_aged;
+  }
+
+  // For the holder of a claim.
+  bool bury_if_orphaned(Block& block) {
+    if (block.state != State::orphaned) [[likely]] {
+      return false;
+    }
+    records.destroy(block);
+    return true;
   }
 
   // Moves a cached whole block here. It keeps its state but is in no list.
@@ -69,9 +89,8 @@ class alignas(cache_line) Heap {
   size_t spare_slack() const { return minus_or_zero(quotas.slack, slack); }
 
  private:
-  size_t slack_in(const Block& block) const {
-    return minus_or_zero(block.size, rounding.up(block.requested));
-  }
+  void take_back_unusual(Block& block);
+  bool oldest_has_aged();
 };
 
 }  // namespace vramshim

@@ -39,6 +39,11 @@ void Pool::Exclusive::unlock() {
 
 void Pool::note_peak() { const Exclusive lock(*this); }
 
+bool Pool::has_seat_waiting() {
+  const Exclusive lock(*this);
+  return std::ranges::any_of(heaps_, [](const auto& heap) { return heap->waits_in_progress > 0; });
+}
+
 // Slack stays under 1% of the cap, or of the device.
 size_t Pool::spare_slack() const {
   size_t slack = promised_slack_;

@@ -92,6 +92,8 @@ class Pool {
   // The caller holds context_lifetimes() alone.
   void forget_context(Context& context);
 
+  bool has_seat_waiting();
+
   // For a heap that has passed a quota.
   void note_peak();
   void trim();

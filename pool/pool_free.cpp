@@ -22,13 +22,6 @@ void begin_claim(Heap& heap, Block& block) {
   block.serial = ++heap.claims;
 }
 
-// The caller holds the heap's lock.
-bool bury_if_orphaned(const Sighting& claim) {
-  if (claim.block->state != State::orphaned) return false;
-  claim.heap->records.destroy(*claim.block);
-  return true;
-}
-
 }  // namespace
 
 // Most pointers are freed by the thread that allocated them, so its heap comes first.
@@ -78,7 +71,7 @@ Sighting Pool::look_up(Address address, uint8_t traits) {
 
 void Pool::unclaim(const Sighting& claim) {
   const std::lock_guard lock(claim.heap->lock);
-  if (bury_if_orphaned(claim)) return;
+  if (claim.heap->bury_if_orphaned(*claim.block)) return;
   claim.block->state = State::live;
   claim.block->serial = claim.serial;
 }
@@ -87,30 +80,27 @@ void Pool::cache_after_wait(const Sighting& claim) {
   Heap& heap = *claim.heap;
   {
     const std::lock_guard lock(heap.lock);
-    if (bury_if_orphaned(claim)) return;
-    Stock& stock = heap.stock;
-    heap.take_back(*claim.block);
-    if (heap.quotas.watch_age) stock.clock = coarse_now();
-    stock.add_idle(*claim.block);
-    const Block* oldest = stock.oldest_idle();
-    const bool has_aged =
-        heap.quotas.watch_age && oldest != nullptr &&
-        stock.clock - static_cast<Nanoseconds>(oldest->serial) > Allowance::unused_after;
-    if (heap.usage.idle <= heap.quotas.idle && !has_aged && !stock.has_pending()) return;
+    if (claim.heap->bury_if_orphaned(*claim.block)) return;
+    if (claim.has(piece)) {
+      heap.take_back(*claim.block);
+      heap.stock.add_idle(*claim.block);
+      return;
+    }
+    if (!heap.cache_whole(*claim.block) && !heap.stock.has_pending()) return;
   }
   trim();
 }
 
 void Pool::cache_on_stream(const Sighting& claim, StreamId stream, Fence fence) {
   const std::lock_guard lock(claim.heap->lock);
-  if (bury_if_orphaned(claim)) return;
+  if (claim.heap->bury_if_orphaned(*claim.block)) return;
   claim.heap->take_back(*claim.block);
   claim.heap->stock.add_on_stream(*claim.block, stream, std::move(fence));
 }
 
 void Pool::cache_behind_fence(const Sighting& claim, Fence fence) {
   const std::lock_guard lock(claim.heap->lock);
-  if (bury_if_orphaned(claim)) return;
+  if (claim.heap->bury_if_orphaned(*claim.block)) return;
   claim.heap->take_back(*claim.block);
   claim.heap->stock.add_deferred(*claim.block, std::move(fence));
 }
@@ -122,7 +112,7 @@ Status Pool::give_to_driver(const Sighting& claim, FunctionRef<Status()> real_fr
   {
     // The driver may give this address to another thread before its free returns to us.
     std::unique_lock lock(heap.lock);
-    if (bury_if_orphaned(claim)) {
+    if (claim.heap->bury_if_orphaned(*claim.block)) {
       lock.unlock();
       return real_free();
     }

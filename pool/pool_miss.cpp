@@ -208,7 +208,7 @@ void Pool::admit(Attempt& attempt, Grant& grant) {
     arena_size_ += block.size;
     own.serve(own.stock.add_idle(block), request, fit_for(request, 0));
   } else {
-    own.hand_out(block, request.kind, request.stream);
+    own.hand_out(block, request.kind, request.stream, policy.rounding.up(request.bytes));
   }
   grant.bytes = request.bytes;
 }

@@ -16,6 +16,11 @@ struct Rounding {
   size_t small_limit = unlimited;
   size_t large_step = 1;
 
+  // For a size that will only be looked up.
+  constexpr size_t up_or_wrap(size_t bytes) const {
+    const size_t step = bytes <= small_limit ? small_step : large_step;
+    return (bytes + step - 1) & ~(step - 1);
+  }
   size_t up(size_t bytes) const {
     return round_up(bytes, bytes <= small_limit ? small_step : large_step);
   }
@@ -38,7 +43,8 @@ struct Shape {
 struct Grant {
   Address base = 0;
   size_t pitch = 0;
-  size_t bytes = 0;  // if only the vendor could tell, else 0
+  size_t bytes = 0;           // if only the vendor could tell, else 0
+  bool nulls_output = false;  // after a refusal, as the vendor would
 };
 
 // The vendor's own call, for a miss.
@@ -60,5 +66,10 @@ struct Fit {
   size_t rounded = 0;
   size_t most = 0;
 };
+
+// A block serves a request of half its size or more, while there is slack to spare.
+constexpr size_t largest_fit(size_t rounded, size_t spare_slack) {
+  return rounded + std::min({rounded, spare_slack, SIZE_MAX - rounded});
+}
 
 }  // namespace vramshim

@@ -16,19 +16,26 @@ class Stock {
 
   // Returns the block, or the larger one that it merged into.
   Block& add_idle(Block& block) {
-    if (block.has(piece)) [[unlikely]] {
-      return add_idle_piece(block);
-    }
+    if (block.has(piece)) return add_idle_piece(block);
+    add_idle_whole(block);
+    return block;
+  }
+  [[gnu::always_inline]] void add_idle_whole(Block& block) {
     block.state = State::idle;
     block.serial = clock;
     block.shelf->idle.insert(block);
     oldest_first_.push_back(block);
     usage_.idle += block.size;
-    return block;
   }
   void add_on_stream(Block& block, StreamId stream, Fence fence);
   void add_deferred(Block& block, Fence fence);
 
+  [[gnu::always_inline]] void remove_idle_whole(Block& block) {
+    BlockList<&Block::in_bin>::node_algorithms::unlink(block.in_bin.this_ptr());
+    BlockQueue::node_algorithms::unlink(block.in_queue.this_ptr());
+    block.in_bin.this_ptr()->next_ = block.in_queue.this_ptr()->next_ = nullptr;
+    usage_.idle -= block.size;
+  }
   void remove(Block& block) {
     block.in_bin.unlink();
     block.in_queue.unlink();

@@ -13,6 +13,7 @@ using Accounts = std::span<const Account* const>;
 // "cuda device 0" or "cuda pinned host memory".
 std::string device_label(const DeviceIdentity& device);
 
+std::string cap_phrase(const Account& account);
 std::string refusal_message(const Account& account, size_t asked, bool by_cap);
 std::string summary_text(Accounts accounts);
 std::string summary_json(Accounts accounts);

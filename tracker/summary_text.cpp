@@ -10,11 +10,6 @@ std::string counted(uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string cap_phrase(const Account& account) {
-  if (!account.ledger.is_capped()) return "no cap";
-  return fmt::format("cap {} for this process", format_size(account.ledger.cap()));
-}
-
 // Of the allocations that the pool could have served.
 std::string hit_phrase(const Account& account) {
   const uint64_t allocations = minus_or_zero(
@@ -66,6 +61,11 @@ std::string live_phrase(const Totals& totals) {
 std::string device_label(const DeviceIdentity& device) {
   return device.is_host() ? fmt::format("{} pinned host memory", device.api)
                           : fmt::format("{} device {}", device.api, device.index);
+}
+
+std::string cap_phrase(const Account& account) {
+  if (!account.ledger.is_capped()) return "no cap";
+  return fmt::format("cap {} for this process", format_size(account.ledger.cap()));
 }
 
 std::string refusal_message(const Account& account, size_t asked, bool by_cap) {

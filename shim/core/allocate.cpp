@@ -84,7 +84,13 @@ Status charge(Vendor& vendor, Pool& pool, Request request, Grant& grant) {
   };
   request.obtain = obtain;
   const Status status = pool.allocate(request, grant);
-  if (status == out_of_memory) vendor.leave_out_of_memory_error();
+  if (status == out_of_memory) {
+    const bool is_plain = request.kind == Kind::device || request.kind == Kind::pitched ||
+                          request.kind == Kind::special;
+    grant.nulls_output = vendor.habits.out_of_memory_nulls_output &&
+                         (!is_plain || request.bytes <= pool.account.device.total_bytes);
+    vendor.leave_out_of_memory_error();
+  }
   return status;
 }
 

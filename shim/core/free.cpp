@@ -21,7 +21,7 @@ class Free {
         vendor_call_(vendor_call) {}
 
   Status run() {
-    if (block_.has(uncached | exported)) return by_driver();
+    if (block_.has(uncached | exported) || call_.wait_failed) return by_driver();
     const Habits& habits = vendor_.habits;
     if (!habits.any_free_takes_any_memory && call_.is_for_pinned != is_host_memory(block_.kind)) {
       return as_bad_pointer();

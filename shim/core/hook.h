@@ -67,13 +67,18 @@ const Hook* find_hook(std::span<const Hook> hooks, std::string_view name);
 // The vendors call their own exports, and a later interposer may look us up as its real function.
 class InsideShim {
  public:
-  static bool already() { return inside_; }
-  InsideShim() { inside_ = true; }
+  static bool already() { return (flags_ & inside) != 0; }
+  InsideShim() { flags_ |= inside; }
   InsideShim(const InsideShim&) = delete;
-  ~InsideShim() { inside_ = false; }
+  ~InsideShim() { flags_ &= ~inside; }
+
+  // In a forked child, whose one thread may still have a seat in its parent's pool.
+  static void stay_outside() { flags_ |= forked; }
+  static bool is_clear() { return flags_ == 0; }
 
  private:
-  static constinit inline thread_local bool inside_ = false;
+  enum : uint8_t { inside = 1, forked = 2 };
+  static constinit inline thread_local uint8_t flags_ = 0;
 };
 
 template <auto& real, auto hook, class... Args>
@@ -138,6 +143,6 @@ Status look_up(const char* name, void** function, auto version, auto... more) {
 #define VRAMSHIM_EXPORT_RETRIED(name, ...)                                \
   VRAMSHIM_DEFINE_ENTRY(#name, vramshim_entry_##name, vramshim_to_##name, \
                         (&dispatch<real_##name, retried<real_##name, __VA_ARGS__>, __VA_ARGS__>))
-#define VRAMSHIM_EXPORT_LOOKUP(name, ...) \
+#define VRAMSHIM_EXPORT_DIRECT(name, ...) \
   VRAMSHIM_DEFINE_ENTRY(#name, vramshim_entry_##name, vramshim_to_##name, &hook_##name)
 #define VRAMSHIM_LIST_HOOK(name, ...) Hook{&real_##name, vramshim_entry_##name},

@@ -44,7 +44,8 @@ class OpenCaptures {
 
 Status begin_capture(Vendor& vendor, Stream stream, Call vendor_call) {
   const DeviceContext* context = vendor.context_of(stream);
-  CaptureGate::begin_capture();
+  CaptureGate::begin_capture(
+      [&] { return std::ranges::any_of(vendor.pools(), &Pool::has_seat_waiting); });
   const Status status = vendor_call();
   if (status == success) {
     OpenCaptures::get().add(context, stream.id);

@@ -33,7 +33,7 @@ Status allocate_through(Pointer* output, size_t bytes, const auto& real, const a
     return result == success && made.base == 0 ? out_of_memory : result;
   });
   if (status == success) *output = from_address<Pointer>(grant.base);
-  if (status == out_of_memory) *output = {};
+  if (grant.nulls_output) *output = {};
   return status;
 }
 
@@ -69,7 +69,7 @@ Status allocate_pitched(Vendor& vendor, Pointer* output, size_t* pitch, const Wi
     *output = from_address<Pointer>(grant.base);
     *pitch = grant.pitch;
   }
-  if (status == out_of_memory) *output = {};
+  if (grant.nulls_output) *output = {};
   return status;
 }
 

@@ -2,13 +2,19 @@
 
 #include <unistd.h>
 
+#include "base/log.h"
 #include "shim/core/process.h"
+#include "tracker/summary.h"
 
 namespace vramshim {
 
 void Vendor::list_pool(Pool& pool) {
   process::note_gpu_use();
   list_account(pool.account);
+  constexpr std::array mode_names{"blocks", "arena", "off"};
+  log(LogLevel::info, "{}: {} in all, {}, pool {}", device_label(pool.account.device),
+      format_size(pool.account.device.total_bytes), cap_phrase(pool.account),
+      mode_names[static_cast<size_t>(pool.policy.mode)]);
   *std::ranges::find(pools_, nullptr, [](const auto& slot) { return slot.load(); }) = &pool;
 }
 

@@ -17,7 +17,7 @@ static_assert(CUDA_ERROR_INVALID_VALUE == invalid_value &&
 
 constexpr Habits cuda_habits{
     .api = "cuda",
-    .rounding = {.small_step = 512, .small_limit = MiB, .large_step = 2 * MiB},
+    .rounding = rounding,
     .usual_pitch_step = 512,
 
     .reset_spares_pools = true,

@@ -7,6 +7,8 @@
 
 namespace vramshim::cuda {
 
+constexpr Rounding rounding{.small_step = 512, .small_limit = MiB, .large_step = 2 * MiB};
+
 class CudaDriver final : public Vendor {
  public:
   CudaDriver();

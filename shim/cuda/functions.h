@@ -6,15 +6,15 @@
 #include "shim/core/hook.h"
 
 // HOOK: we translate it. RETRY: made again after the cache is released, if it runs out of memory.
-// LOOKUP: hands out other functions. CALL: only called.
+// DIRECT: the hook guards itself. CALL: only called.
 // clang-format off
-#define VRAMSHIM_CUDA_FUNCTIONS(HOOK, RETRY, LOOKUP, CALL) \
-  LOOKUP(cuGetProcAddress, const char*, void**, int, cuuint64_t) \
-  LOOKUP(cuGetProcAddress_v2, const char*, void**, int, cuuint64_t, void*) \
-  HOOK(cuMemAlloc_v2, CUdeviceptr*, size_t) \
+#define VRAMSHIM_CUDA_FUNCTIONS(HOOK, RETRY, DIRECT, CALL) \
+  DIRECT(cuGetProcAddress, const char*, void**, int, cuuint64_t) \
+  DIRECT(cuGetProcAddress_v2, const char*, void**, int, cuuint64_t, void*) \
+  DIRECT(cuMemAlloc_v2, CUdeviceptr*, size_t) \
   HOOK(cuMemAllocPitch_v2, CUdeviceptr*, size_t*, size_t, size_t, unsigned) \
   HOOK(cuMemAllocManaged, CUdeviceptr*, size_t, unsigned) \
-  HOOK(cuMemFree_v2, CUdeviceptr) \
+  DIRECT(cuMemFree_v2, CUdeviceptr) \
   HOOK(cuMemAllocHost_v2, void**, size_t) \
   HOOK(cuMemHostAlloc, void**, size_t, unsigned) \
   HOOK(cuMemFreeHost, void*) \

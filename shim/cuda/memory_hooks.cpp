@@ -1,9 +1,24 @@
 // CUDA's allocations and frees.
+#include "shim/core/short_way.h"
 #include "shim/core/translate.h"
 #include "shim/cuda/cuda_driver.h"
 
 namespace vramshim::cuda {
 namespace {
+
+struct Plain {
+  using Pointer = CUdeviceptr;
+  static constexpr Rounding rounding = cuda::rounding;
+  static constexpr auto& real_allocate = real_cuMemAlloc_v2;
+  static constexpr auto& real_free = real_cuMemFree_v2;
+  static constexpr auto& real_wait = real_cuCtxSynchronize;
+
+  static Vendor& vendor() { return driver(); }
+  static bool is_current(void* context) {
+    CUcontext current;
+    return real_cuCtxGetCurrent(&current) == success && current == context;
+  }
+};
 
 Status allocate_async(auto& real, CUdeviceptr* output, size_t bytes, CUstream stream,
                       bool per_thread) {
@@ -32,9 +47,7 @@ Status register_memory(auto& real, void* memory, size_t bytes, unsigned flags) {
 }  // namespace
 
 Status hook_cuMemAlloc_v2(CUdeviceptr* output, size_t bytes) {
-  return allocate_into(
-      driver(), output, Wish{Kind::device, bytes},
-      [](CUdeviceptr* into, size_t size) { return real_cuMemAlloc_v2(into, size); });
+  return ShortWay<Plain>::allocate(output, bytes);
 }
 
 Status hook_cuMemAllocPitch_v2(CUdeviceptr* output, size_t* pitch, size_t width, size_t height,
@@ -54,9 +67,7 @@ Status hook_cuMemAllocManaged(CUdeviceptr* output, size_t bytes, unsigned flags)
   return allocate_into(driver(), output, Wish{Kind::managed, bytes}, real);
 }
 
-Status hook_cuMemFree_v2(CUdeviceptr pointer) {
-  return free_pointer(driver(), pointer, {}, real_cuMemFree_v2);
-}
+Status hook_cuMemFree_v2(CUdeviceptr pointer) { return ShortWay<Plain>::free(pointer); }
 
 Status hook_cuMemAllocAsync(CUdeviceptr* output, size_t bytes, CUstream stream) {
   return allocate_async(real_cuMemAllocAsync, output, bytes, stream, false);

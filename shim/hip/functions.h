@@ -7,19 +7,19 @@
 #include "shim/core/hook.h"
 
 // HOOK: we translate it. RETRY: made again after the cache is released, if it runs out of memory.
-// LOOKUP: hands out other functions. CALL: only called.
+// DIRECT: the hook guards itself. CALL: only called.
 // clang-format off
-#define VRAMSHIM_HIP_FUNCTIONS(HOOK, RETRY, LOOKUP, CALL) \
-  LOOKUP(hipGetProcAddress, const char*, void**, int, uint64_t, void*) \
-  LOOKUP(hipGetDriverEntryPoint, const char*, void**, unsigned long long, void*) \
-  LOOKUP(hipGetDriverEntryPoint_spt, const char*, void**, unsigned long long, void*) \
-  HOOK(hipMalloc, void**, size_t) \
+#define VRAMSHIM_HIP_FUNCTIONS(HOOK, RETRY, DIRECT, CALL) \
+  DIRECT(hipGetProcAddress, const char*, void**, int, uint64_t, void*) \
+  DIRECT(hipGetDriverEntryPoint, const char*, void**, unsigned long long, void*) \
+  DIRECT(hipGetDriverEntryPoint_spt, const char*, void**, unsigned long long, void*) \
+  DIRECT(hipMalloc, void**, size_t) \
   HOOK(hipExtMallocWithFlags, void**, size_t, unsigned) \
   HOOK(hipMallocPitch, void**, size_t*, size_t, size_t) \
   HOOK(hipMemAllocPitch, void**, size_t*, size_t, size_t, unsigned) \
   HOOK(hipMalloc3D, hipPitchedPtr*, hipExtent) \
   HOOK(hipMallocManaged, void**, size_t, unsigned) \
-  HOOK(hipFree, void*) \
+  DIRECT(hipFree, void*) \
   HOOK(hipHostMalloc, void**, size_t, unsigned) \
   HOOK(hipHostAlloc, void**, size_t, unsigned) \
   HOOK(hipExtHostAlloc, void**, size_t, unsigned) \

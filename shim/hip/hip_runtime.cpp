@@ -15,11 +15,12 @@ static_assert(hipErrorInvalidValue == invalid_value && hipErrorOutOfMemory == ou
 
 constexpr Habits hip_habits{
     .api = "hip",
-    .rounding = {.small_step = 4 * KiB},
+    .rounding = rounding,
     .usual_pitch_step = 256,
     .interior_pointer_frees = true,
     .any_free_takes_any_memory = true,
     .every_free_waits = true,
+    .out_of_memory_nulls_output = true,
     .reset_spares_host_memory = true,
     .first_buffer_id = uint64_t{1} << 31,
 };

@@ -1,4 +1,5 @@
-// The HIP runtime, as the core needs it. It has one context for each device.
+// The HIP runtime, as the core needs it. It has one context for each device, whose handle is
+// the address of the Device.
 #pragma once
 
 #include "shim/core/vendor.h"
@@ -7,6 +8,8 @@
 #include "shim/hip/stream_list.h"
 
 namespace vramshim::hip {
+
+constexpr Rounding rounding{.small_step = 4 * KiB};
 
 constexpr int rocm_5_3 = 50'300'000;
 constexpr int rocm_6_0 = 60'000'000;

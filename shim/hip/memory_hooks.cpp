@@ -1,9 +1,25 @@
 // HIP's allocations and frees.
+#include "shim/core/short_way.h"
 #include "shim/core/translate.h"
 #include "shim/hip/hip_runtime.h"
 
 namespace vramshim::hip {
 namespace {
+
+struct Plain {
+  using Pointer = void*;
+  static constexpr Rounding rounding = hip::rounding;
+  static constexpr auto& real_allocate = real_hipMalloc;
+  static constexpr auto& real_free = real_hipFree;
+  static constexpr auto& real_wait = real_hipDeviceSynchronize;
+
+  static Vendor& vendor() { return runtime(); }
+  // Like the call that it stands in for, this clears the last error up to ROCm 6.
+  static bool is_current(void* device) {
+    int current;
+    return real_hipGetDevice(&current) == success && current == static_cast<Device*>(device)->index;
+  }
+};
 
 // Each call checks its flags differently, and a block remembers them.
 enum PinnedCall : size_t { host_malloc, host_alloc, ext_host_alloc, malloc_host, mem_alloc_host };
@@ -17,8 +33,7 @@ Status allocate_pinned(auto& real, PinnedCall call, void** output, size_t bytes,
 }  // namespace
 
 Status hook_hipMalloc(void** output, size_t bytes) {
-  return allocate_into(runtime(), output, Wish{Kind::device, bytes},
-                       [](void** into, size_t size) { return real_hipMalloc(into, size); });
+  return ShortWay<Plain>::allocate(output, bytes);
 }
 
 Status hook_hipExtMallocWithFlags(void** output, size_t bytes, unsigned flags) {
@@ -62,7 +77,7 @@ Status hook_hipMallocManaged(void** output, size_t bytes, unsigned flags) {
       [&](void** into, size_t size) { return real_hipMallocManaged(into, size, flags); });
 }
 
-Status hook_hipFree(void* pointer) { return free_pointer(runtime(), pointer, {}, real_hipFree); }
+Status hook_hipFree(void* pointer) { return ShortWay<Plain>::free(pointer); }
 
 Status hook_hipMallocAsync(void** output, size_t bytes, void* stream) {
   return allocate_into(

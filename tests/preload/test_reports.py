@@ -53,7 +53,8 @@ def test_the_json_names_the_process_and_agrees_with_the_driver(gpu):
         "refusals": 2,
     }
     assert {name: device[name] for name in expected} == expected
-    misses = {"new_size": 3, "evicted": 0, "exported": 0, "capture": 0, "pool_off": 0}
+    misses = {"new_size": 3, "evicted": 0, "exported": 0, "capture": 0}
+    misses |= {"pool_off": 0, "never_pooled": 0}
     assert misses.items() <= device["misses"].items()
     assert device["driver_seconds"] > 0
     assert isinstance(device["name"], str)

@@ -1,0 +1,12 @@
+catch = dependency('catch2-with-main', version: '>=3', required: false, include_type: 'system')
+unit_sources = files('knobs_test.cpp', 'lookup_test.cpp', 'policy_test.cpp')
+if not catch.found()
+  catch = dependency('catch2', include_type: 'system')
+  # First, since only the first inclusion of Catch2 can bring its main.
+  unit_sources = files('main.cpp') + unit_sources
+endif
+
+test('unit', executable('unit', unit_sources,
+  link_with: [pool_library, tracker_library, base_library],
+  dependencies: [base, catch],
+  override_options: as_one_unit + ['optimization=0', 'debug=false']))

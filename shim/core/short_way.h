@@ -1,0 +1,85 @@
+// A plain allocation that hits, and a plain free, in as few instructions as we can. Whatever this
+// declines takes the general way, which seats the thread for next time.
+#pragma once
+
+#include "pool/seat.h"
+#include "shim/core/hook.h"
+#include "shim/core/translate.h"
+
+namespace vramshim {
+
+// `Api` gives the vendor: its rounding, its real functions, and whether a context is current.
+template <class Api>
+class ShortWay {
+  using Pointer = typename Api::Pointer;
+
+ public:
+  [[gnu::always_inline]] static Status allocate(Pointer* output, size_t bytes) {
+    if (is_open(place_.allocates_in) && output != nullptr) [[likely]] {
+      if (const Address base = place_.seat.allocate(bytes, Api::rounding.up_or_wrap(bytes)))
+          [[likely]] {
+        *output = from_address<Pointer>(base);
+        return success;
+      }
+    }
+    return long_way<Api::real_allocate, allocate_and_sit>(output, bytes);
+  }
+
+  [[gnu::always_inline]] static Status free(Pointer pointer) {
+    Block* block = is_open(place_.frees_in) ? place_.seat.claim(to_address(pointer)) : nullptr;
+    if (block == nullptr) [[unlikely]] {
+      return long_way<Api::real_free, free_generally<false>>(pointer);
+    }
+    if (Api::real_wait() != success) [[unlikely]] {
+      place_.seat.unclaim(*block);
+      return long_way<Api::real_free, free_generally<true>>(pointer);
+    }
+    return cache(*block);
+  }
+
+ private:
+  struct Place {
+    void* allocates_in = nullptr;  // a context's handle
+    void* frees_in = nullptr;
+    Seat seat;
+  };
+
+  [[gnu::always_inline]] static bool is_open(void* context) {
+    return context != nullptr && InsideShim::is_clear() && Api::is_current(context);
+  }
+
+  template <auto& real, auto hook>
+  [[gnu::noinline]] static Status long_way(auto... args) {
+    return dispatch<real, hook>(args...);
+  }
+
+  [[gnu::always_inline]] static Status cache(Block& block) {
+    const InsideShim inside;  // a trim calls the vendor
+    place_.seat.cache(block);
+    return success;
+  }
+
+  static Status allocate_and_sit(Pointer* output, size_t bytes) {
+    const Knobs& knobs = process::knobs();
+    const Status status =
+        allocate_into(Api::vendor(), output, Wish{Kind::device, bytes},
+                      [](Pointer* into, size_t size) { return Api::real_allocate(into, size); });
+    if (status != success || knobs.pool != PoolMode::blocks || knobs.fill != Fill::none)
+      return status;
+    if (DeviceContext* context = Api::vendor().current_context()) {
+      place_ = {context->handle,
+                knobs.free_waits ? context->handle : nullptr,
+                {context->device.pool, *context}};
+    }
+    return status;
+  }
+
+  template <bool wait_failed>
+  static Status free_generally(Pointer pointer) {
+    return free_pointer(Api::vendor(), pointer, {.wait_failed = wait_failed}, Api::real_free);
+  }
+
+  static constinit inline thread_local Place place_;
+};
+
+}  // namespace vramshim

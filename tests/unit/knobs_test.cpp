@@ -1,0 +1,91 @@
+#include "base/knobs.h"
+
+#include <random>
+
+#include "base/text.h"
+#include "tests/unit/catch.h"
+
+using namespace vramshim;
+
+namespace {
+
+KnobReading read_one(const std::string& entry) {
+  return read_knobs(std::array<const char*, 2>{entry.c_str(), nullptr}.data());
+}
+
+}  // namespace
+
+TEST_CASE("sizes are read as people type them") {
+  for (const char* text : {"8G", "8g", "8GB", "8gb", "8Gi", "8GiB", "8 GiB", "8192M", " '8G' ",
+                           "\"8 G\"\r\n", "8.0G", "8.G", "8589934592", "8589934592B"}) {
+    CAPTURE(text);
+    CHECK(parse_size(text) == 8 * GiB);
+  }
+  CHECK(parse_size("0.5g") == 512 * MiB);
+  CHECK(parse_size(".5g") == 512 * MiB);
+  CHECK(parse_size("1T") == 1024 * GiB);
+}
+
+TEST_CASE("what is not plainly a size is not guessed at") {
+  for (const char* text : {"", "G", "-1G", "1,5G", "1.2.3G", "1e9", "0x10", "8GG", "8 gigs", "8ib",
+                           "0.5", "0.0000000001K", "99999999999T", "nan", "inf", "8G 4G"}) {
+    CAPTURE(text);
+    CHECK_FALSE(parse_size(text));
+  }
+}
+
+TEST_CASE("a duration needs its unit") {
+  CHECK(parse_duration("500ms") == 500 * millisecond);
+  CHECK(parse_duration("1.5 S") == 1500 * millisecond);
+  CHECK(parse_duration("0") == 0);
+  CHECK_FALSE(parse_duration("10"));
+}
+
+TEST_CASE("sizes are printed with four digits") {
+  CHECK(format_size(1023) == "1023 B");
+  CHECK(format_size(1001 * MiB) == "1001 MiB");
+  CHECK(format_size(1536 * MiB) == "1.5 GiB");
+  CHECK(format_size(SIZE_MAX) == "16 EiB");
+}
+
+TEST_CASE("a list caps the devices that it names") {
+  const Cap cap = read_one("VRAMSHIM_LIMIT=0=8G, 2 = 50%, 3=0,").knobs.limit;
+  CHECK(cap.bytes(0, 80 * GiB) == 8 * GiB);
+  CHECK(cap.bytes(1, 80 * GiB) == unlimited);
+  CHECK(cap.bytes(2, 80 * GiB) == 40 * GiB);
+  CHECK(cap.bytes(3, 80 * GiB) == unlimited);
+}
+
+TEST_CASE("a mistyped cap refuses everything on every device") {
+  for (const std::string value :
+       {"8", "8Q", "101%", "0=8G,0=4G", "0=8G;1=4G", "a=8G", "0=8G,4G", "0="}) {
+    CAPTURE(value);
+    const KnobReading reading = read_one("VRAMSHIM_LIMIT=" + value);
+    CHECK(reading.bad_values.size() == 1);
+    CHECK(reading.knobs.limit.bytes(5, GiB) == 0);
+  }
+}
+
+TEST_CASE("no random text is both reported and obeyed") {
+  std::mt19937 random(1);
+  constexpr std::string_view letters = "0189.,=%GMkib '-\x1b\xff";
+  for (int round = 0; round < 20000; ++round) {
+    std::string value;
+    for (size_t left = random() % 8; left > 0; --left) value += letters[random() % letters.size()];
+    const KnobReading reading = read_one("VRAMSHIM_LIMIT=" + value);
+    if (reading.knobs.limit.malformed != !reading.bad_values.empty()) FAIL(printable(value));
+  }
+  CHECK(read_one("VRAMSHIM_LIMIT=").bad_values.empty());
+}
+
+TEST_CASE("a misspelt name is met with the nearest one") {
+  for (const char* entry : {"VRAMSHIM_LIMT=1G", "vramshim_limit=1G"}) {
+    const KnobReading reading = read_one(entry);
+    REQUIRE(reading.warnings.size() == 1);
+    CHECK(reading.warnings.front().ends_with("VRAMSHIM_LIMIT?"));
+  }
+}
+
+TEST_CASE("control characters are shown, and other text is kept") {
+  CHECK(printable("a\x1b[2J\n\xc2\x9b\xc3\xa9") == "a\\x1b[2J\\x0a\\x9b\xc3\xa9");
+}
