@@ -1,0 +1,1 @@
+"""The parts of scripts/bench. They need only the standard library."""

@@ -1,0 +1,40 @@
+"""Reads callgrind's output."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+
+# Counting starts where the program says, and names and lines are written out in full.
+COMMAND = [
+    "valgrind",
+    "--tool=callgrind",
+    "--quiet",
+    "--instr-atstart=no",
+    "--collect-atstart=no",
+    "--compress-strings=no",
+    "--compress-pos=no",
+]
+
+
+def instructions_by_object(text: str) -> Counter[str]:
+    """Instructions executed in each shared object itself, by file name."""
+    counts: Counter[str] = Counter()
+    current, is_call = "", False
+    for line in text.splitlines():
+        if line.startswith("ob="):
+            current = Path(line[3:]).name
+        elif line.startswith("calls="):
+            is_call = True  # the next line is the callee's cost, which is listed under the callee
+        elif line[:1].isdigit():
+            fields = line.split()
+            if not is_call and len(fields) > 1:
+                counts[current] += int(fields[1])
+            is_call = False
+    return counts
+
+
+def own_instructions(text: str) -> int:
+    """All but the loop and the do-nothing driver. Neither calls libc, so that is included."""
+    counts = instructions_by_object(text)
+    return sum(counts.values()) - counts["bench"] - counts["libcuda.so.1"]

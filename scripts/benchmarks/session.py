@@ -1,0 +1,146 @@
+"""One run: builds what the selection needs, and measures it."""
+
+from __future__ import annotations
+
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from .build import CORES, Builder
+from .measure import Bench, Figures
+from .plan import DEFAULT, NATIVE, Allocator, Workload
+from .results import Results
+
+HOST_MEASURES = ("instructions", "hits", "caps", "memory", "growth", "time", "bystander")
+GPU_MEASURES = ("time", "programs")
+PROGRAMS = ("sort_reduce", "image_pipeline")
+
+
+@dataclass
+class Selection:
+    measures: Sequence[str]
+    allocators: Sequence[Allocator]
+    workloads: Sequence[Workload]
+
+    def files(self) -> list[str]:
+        """What must be built, slowest first."""
+        names = list(PROGRAMS) if "programs" in self.measures else []
+        if set(self.measures) - {"programs", "bystander"}:
+            names += [a.calls for a in self.allocators if a.is_peer] + ["bench"]
+        return names + (["bystander"] if "bystander" in self.measures else [])
+
+    def allocators_for(self, measure: str) -> list[Allocator]:
+        if measure in ("caps", "growth"):  # slow, so by default only for the mode that has a target
+            shims = [a for a in self.allocators if a.knobs is not None]
+            return [DEFAULT] if DEFAULT in shims else shims
+        if measure in ("instructions", "hits", "memory"):  # the native calls have none of their own
+            return [a for a in self.allocators if a is not NATIVE]
+        if measure == "programs":
+            return [a for a in self.allocators if a.calls == "plain"]
+        return list(self.allocators)
+
+
+def describe_machine(builder: Builder) -> dict[str, str]:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    compiler = subprocess.run([*builder.cxx, "--version"], capture_output=True, text=True).stdout
+    return {
+        "Date": time.strftime("%Y-%m-%d"),
+        "Processor": f"{model[1] if model else platform.machine()}, {CORES} cores",
+        "System": f"{platform.system()} {platform.machine()}, {' '.join(platform.libc_ver())}",
+        "Compiler": compiler.partition("\n")[0],
+        **dict(sorted(builder.versions.items())),
+    }
+
+
+def model_hits(traces: Path | None) -> dict[str, float]:
+    """From the column headed "... cap 1.05x ..." in the README beside the traces, if any."""
+    if traces is None or not (traces / "README.md").is_file():
+        return {}
+    found, column = {}, None
+    for line in (traces / "README.md").read_text().splitlines():
+        cells = [cell.strip() for cell in line.split("|")[1:-1]]
+        if column is None or column >= len(cells):
+            column = next((i for i, cell in enumerate(cells) if "cap 1.05x" in cell), None)
+        elif re.fullmatch(r"[\d.]+%", cells[column]):
+            found[f"trace/{cells[0]}"] = float(cells[column][:-1])
+    return found
+
+
+class Session:
+    def __init__(self, bench: Bench, builder: Builder, selection: Selection) -> None:
+        self.bench = bench
+        self.selection = selection
+        self.results = Results(not bench.is_null, describe_machine(builder), dict(builder.absent))
+        if "instructions" in selection.measures and not shutil.which("valgrind"):
+            self.results.absent["instructions"] = "found no valgrind"
+
+    def run(self) -> Results:
+        started, absent = time.monotonic(), self.results.absent
+        for measure in self.selection.measures:
+            if measure in absent:
+                continue
+            allocators = [
+                a for a in self.selection.allocators_for(measure) if a.calls not in absent
+            ]
+            workloads = [w for w in self.selection.workloads if measure in w.measures]
+            print(f"bench: {time.monotonic() - started:.0f} s: {measure}", file=sys.stderr)
+            if measure == "bystander":
+                for name, figures in self.bench.bystander(DEFAULT).items():
+                    self.results.add(measure, name, DEFAULT.name, figures)
+            elif measure == "programs":
+                self._programs(allocators)
+            elif "bench" in absent or not workloads:
+                continue
+            elif self.bench.is_null:
+                self._each_in_a_process(measure, allocators, workloads)
+            else:
+                self._time_on_gpu(allocators, workloads)
+        return self.results
+
+    def _each_in_a_process(
+        self, measure: str, allocators: Sequence[Allocator], workloads: Sequence[Workload]
+    ) -> None:
+        take = getattr(self.bench, measure)
+        cells = [(allocator, workload) for workload in workloads for allocator in allocators]
+        # Counts do not depend on what else is running. Times do.
+        with ThreadPoolExecutor(1 if measure == "time" else CORES) as pool:
+            for (allocator, workload), figures in zip(cells, pool.map(lambda c: take(*c), cells)):
+                self.results.add(measure, workload.name, allocator.name, figures)
+
+    def _time_on_gpu(self, allocators: Sequence[Allocator], workloads: Sequence[Workload]) -> None:
+        """Opening a GPU takes up to a second, so one process runs many workloads.
+
+        The pairs have the targets, so they come first for all. In the rest, each allocator gets
+        a share of the time that is left, and a slow one costs the others nothing.
+        """
+        pairs = [w for w in workloads if w.name.startswith("pair/")]
+        rest = [w for w in workloads if w not in pairs and w.live <= 1000]
+        for group in filter(None, [pairs, rest, *([w] for w in workloads if w.live > 1000)]):
+            for i, allocator in enumerate(allocators):
+                left = self.bench.deadline - time.monotonic()
+                seconds = left if group is pairs else min(left, 2 * left / (len(allocators) - i))
+                for workload, figures in zip(group, self.bench.times(allocator, group, seconds)):
+                    self.results.add("time", workload.name, allocator.name, figures)
+
+    def _programs(self, allocators: Sequence[Allocator]) -> None:
+        for name in PROGRAMS:
+            if name in self.results.absent:
+                continue
+            runs: dict[str, Figures] = {a.name: self.bench.program(a, name) for a in allocators}
+            expected = runs.get(NATIVE.name, {}).get("checksum")
+            for allocator, figures in runs.items():
+                if expected is not None and figures.get("checksum", expected) != expected:
+                    figures = {"error": "its result differs from the native run's"}
+                self.results.add("programs", name, allocator, figures)
+
+
+def preloadable(library: Path, folder: Path) -> Path:
+    """A copy: a rebuild cannot change it during the run, and its path has no space or colon."""
+    return Path(shutil.copy(library, folder / "libvramshim.so"))

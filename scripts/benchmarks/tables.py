@@ -1,0 +1,119 @@
+"""Results as Markdown."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from gpu_check.report import table
+
+from .measure import OUT_OF_MEMORY, TIGHT_CAP, Figures
+from .plan import ALLOCATORS, MIB
+from .results import Results
+from .targets import TARGETS
+
+HOST_ONLY = (
+    "Measured over a do-nothing driver: host cost only, which says nothing of a GPU's speed."
+)
+UNSETTLED = "† Its warm-up ran out of time, so the steady state may be slower."
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
+
+
+def _hits(figures: Figures) -> str:
+    return f"{figures['cold']:.1f} / {figures['warm']:.1f}"
+
+
+def _growth(figures: Figures) -> str:
+    return f"{figures['growth'] / 1024:,.0f} KiB in {figures['operations'] / 1e6:.0f} million"
+
+
+GRIDS: dict[str, tuple[str, Callable[[Figures], str]]] = {
+    "time": ("Nanoseconds per operation", lambda figures: _number(figures["ns"])),
+    "instructions": ("Own instructions per operation", lambda figures: f"{figures['each']:,.0f}"),
+    "hits": ("Hits in percent, cold / warm, with no cap", _hits),
+    "memory": ("Host bytes per live block", lambda figures: f"{figures['each']:,.0f}"),
+    "growth": ("Growth of host memory over many operations", _growth),
+    "programs": ("Whole programs: microseconds per pass", lambda figures: _number(figures["us"])),
+}
+
+
+def _grid(results: Results, measure: str) -> str:
+    def cell(figures: Figures | None) -> str:
+        if figures is None:
+            return ""
+        if error := figures.get("error"):
+            return error if error in (OUT_OF_MEMORY, "out of time") else "failed"
+        return GRIDS[measure][1](figures) + ("" if figures.get("settled", 1) else " †")
+
+    rows = results.figures[measure]
+    columns = [a for a in ALLOCATORS if any(a.name in row for row in rows.values())]
+    cells = {name: {a.title: cell(row.get(a.name)) for a in columns} for name, row in rows.items()}
+    text = table("Workload", cells)
+    return f"{text}\n\n{UNSETTLED}" if "†" in text else text
+
+
+def _caps(results: Results) -> str:
+    def show(value: float | None, form: str) -> str:
+        return "" if value is None else form.format(value)
+
+    rows = {}
+    for name, row in results.figures["caps"].items():
+        for allocator, figures in row.items():
+            peak, held = (
+                figures.get("native_peak"),
+                results.get("hits", name, allocator, "peak_bytes"),
+            )
+            rows[name if allocator == "default" else f"{name}, {allocator}"] = {
+                "Native peak, MiB": show(peak and peak / MIB, "{:,.0f}"),
+                "Held with no cap": show(held and peak and held / peak, "{:.2f}x"),
+                f"Warm hits under {TIGHT_CAP}x": show(figures.get("warm"), "{:.1f}%") or "failed",
+                "The model's": show(results.model_hits.get(name), "{:.1f}%"),
+                "Smallest cap": show(figures.get("smallest"), "{:.3f}x") or "failed",
+            }
+    return table("Workload", rows)
+
+
+def _bystander(results: Results) -> str:
+    rows = {}
+    for name, row in results.figures["bystander"].items():
+        figures = row["default"]
+        rows[name] = {
+            f"{key.title()} the shim": _number(figures[key]) if key in figures else "failed"
+            for key in ("without", "with")
+        }
+    return table("Action", rows)
+
+
+def targets(host: Results | None, gpu: Results | None, only_measured: bool = False) -> str:
+    rows = {}
+    for target in TARGETS:
+        figure, verdict = target.judge(gpu if target.needs_gpu else host)
+        if verdict or not only_measured:
+            rows[target.title] = {"Target": target.goal, "Figure (worst case)": figure, "": verdict}
+    return table("What", rows) if rows else "No target was measured."
+
+
+def about(results: Results) -> str:
+    lines = [f"- {key}: {value}" for key, value in results.about.items()]
+    lines += [f"- Left out: {name}: {why.splitlines()[0]}" for name, why in results.absent.items()]
+    return "\n".join(lines)
+
+
+def details(results: Results) -> str:
+    sections = {
+        title: _grid(results, name) for name, (title, _) in GRIDS.items() if name in results.figures
+    }
+    if "caps" in results.figures:
+        sections["Under a cap, in multiples of the native peak"] = _caps(results)
+    if "bystander" in results.figures:
+        sections["A process that uses no GPU: nanoseconds"] = _bystander(results)
+    parts = [about(results), *([] if results.on_gpu else [HOST_ONLY])]
+    return "\n\n".join(parts + [f"### {title}\n\n{text}" for title, text in sections.items()])
+
+
+def summary(results: Results) -> str:
+    """One run on its own: the tables, then the targets that it measured."""
+    host, gpu = (None, results) if results.on_gpu else (results, None)
+    return f"{details(results)}\n\n### Targets\n\n{targets(host, gpu, only_measured=True)}"
