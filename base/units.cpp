@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <charconv>
+#include <utility>
 
 #include "base/text.h"
 
@@ -18,10 +18,18 @@ struct Quantity {
 std::optional<Quantity> parse_quantity(std::string_view text) {
   text = unwrapped(text);
   const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789."));
+  // By hand: strtod follows the program's locale, and from_chars would load libm into every
+  // process.
   Quantity quantity;
-  const char* last = digits.data() + digits.size();
-  const auto [end, error] = std::from_chars(digits.data(), last, quantity.number);
-  if (error != std::errc() || end != last) return std::nullopt;
+  double scale = 0;  // until the point
+  for (const char digit : digits) {
+    if (digit == '.' && std::exchange(scale, 1) != 0) return std::nullopt;
+    if (digit == '.') continue;
+    quantity.number = quantity.number * 10 + (digit - '0');
+    scale *= 10;
+  }
+  if (digits.empty() || digits == "." || digits.size() > 40) return std::nullopt;
+  if (scale != 0) quantity.number /= scale;
   quantity.unit = lowercase(unwrapped(text.substr(digits.size())));
   return quantity;
 }

@@ -59,6 +59,7 @@ class Pool {
 
   Account account;
   const Policy policy;
+  std::atomic<bool> is_switched_off = policy.mode == PoolMode::off;  // for new allocations
 
   // The calling thread's.
   Heap& heap();

@@ -4,8 +4,7 @@
 namespace vramshim {
 
 bool Pool::is_cacheable(const Request& request) const {
-  return policy.mode != PoolMode::off && is_poolable(request.kind) &&
-         !CaptureGate::capture_is_open();
+  return !is_switched_off && is_poolable(request.kind) && !CaptureGate::capture_is_open();
 }
 
 bool Pool::is_arena_request(const Request& request) const {

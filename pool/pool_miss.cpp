@@ -191,7 +191,7 @@ void Pool::admit(Attempt& attempt, Grant& grant) {
     reason = allowance_.explain_miss(fit, account.peak_used, coarse_now());
   } else if (!is_poolable(request.kind)) {
     reason = Miss::never_pooled;
-  } else if (policy.mode == PoolMode::off) {
+  } else if (is_switched_off) {
     reason = Miss::pool_off;
   }
   account.misses[static_cast<size_t>(reason)] += 1;

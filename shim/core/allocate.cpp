@@ -32,8 +32,9 @@ Device* device_with_pool(Vendor& vendor, Device& likely, void* pool) {
   return nullptr;
 }
 
-bool our_pool_serves(const StreamWish& wish, VendorPools& vendor_pools) {
-  if (process::knobs().pool == PoolMode::off || CaptureGate::capture_is_open()) return false;
+bool our_pool_serves(const StreamWish& wish, Device& device) {
+  VendorPools& vendor_pools = device.vendor_pools;
+  if (device.pool.is_switched_off || CaptureGate::capture_is_open()) return false;
   if (wish.prefers_our_pool) return true;
   if (!process::knobs().pool_serves_async || wish.vendor_pool != nullptr) return false;
   return !vendor_pools.access_was_granted &&
@@ -121,7 +122,7 @@ Status allocate_on_stream(Vendor& vendor, const StreamWish& wish, Grant& grant,
                           Obtain vendor_call) {
   DeviceContext* context = vendor.context_of(wish.stream);
   if (context == nullptr) return vendor_call(wish.bytes, grant);
-  const Status status = our_pool_serves(wish, context->device.vendor_pools)
+  const Status status = our_pool_serves(wish, context->device)
                             ? allocate_from_our_pool(*context, wish, grant)
                             : allocate_from_vendor_pool(*context, wish, grant, vendor_call);
   if (status == success) fill_new_memory(*context, Kind::stream_ordered, grant, &wish.stream);

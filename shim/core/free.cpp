@@ -65,9 +65,11 @@ class Free {
 
   Status by_driver() {
     if (block_.has(annotated) && pass_) Annotations::get().wait_for_users(block_);
-    // Before the address can be given out again.
-    if (block_.kind == Kind::vendor_pool) owner_.device.vendor_pools.note_free(block_.base);
-    const Status status = pool_.give_to_driver(block_, [&] { return vendor_call_(address_); });
+    const auto call = [&] { return vendor_call_(address_); };
+    const Status status = pool_.give_to_driver(block_, [&] {
+      return block_.kind == Kind::vendor_pool ? owner_.device.vendor_pools.free(block_.base, call)
+                                              : call();
+    });
     if (status == success && block_.has(annotated)) Annotations::get().forget(block_);
     return status;
   }

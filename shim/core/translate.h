@@ -147,10 +147,11 @@ Status note_pool_created(Vendor& vendor, Status status, const auto* pool, const 
   return status;
 }
 
-inline void note_pool_destroyed(Vendor& vendor, void* pool) {
+inline Status destroy_pool(Vendor& vendor, void* pool, Call real) {
   for (int index = 0; Device* device = vendor.device(index); ++index) {
-    device->vendor_pools.remove(pool);
+    if (device->vendor_pools.has(pool)) return device->vendor_pools.destroy(pool, real);
   }
+  return real();
 }
 
 // Our blocks would not get the access that the program grants to a default pool's memory.

@@ -28,14 +28,22 @@ bool VendorPools::has(void* pool) {
   return pools_.contains(pool);
 }
 
-void VendorPools::remove(void* pool) {
-  const std::lock_guard lock(mutex_);
-  if (pool == default_pool_ || pools_.erase(pool) == 0) return;
+Status VendorPools::destroy(void* pool, Call vendor_call) {
+  std::unique_lock lock(mutex_);
+  auto unlisted = pools_.extract(pool);
+  lock.unlock();
+  const Status status = vendor_call();
+  lock.lock();
+  if (status != success) {
+    pools_.insert(std::move(unlisted));
+    return status;
+  }
   for (auto& [base, allocation] : outstanding_) {
     if (allocation.pool != pool) continue;
     allocation.pool = nullptr;
     in_destroyed_pools_ += allocation.bytes;
   }
+  return success;
 }
 
 void VendorPools::note_allocation(void* pool, Address base, size_t bytes) {
@@ -44,10 +52,20 @@ void VendorPools::note_allocation(void* pool, Address base, size_t bytes) {
   outstanding_[base] = {pool, bytes};
 }
 
-void VendorPools::note_free(Address base) {
-  const std::lock_guard lock(mutex_);
-  const auto freed = outstanding_.extract(base);
-  if (freed && freed.mapped().pool == nullptr) in_destroyed_pools_ -= freed.mapped().bytes;
+// Struck out first, since the address can be given out again before the call returns.
+Status VendorPools::free(Address base, Call vendor_call) {
+  std::unique_lock lock(mutex_);
+  auto freed = outstanding_.extract(base);
+  lock.unlock();
+  const Status status = vendor_call();
+  if (!freed) return status;
+  lock.lock();
+  if (status != success) {
+    outstanding_.insert(std::move(freed));
+  } else if (freed.mapped().pool == nullptr) {
+    in_destroyed_pools_ -= freed.mapped().bytes;
+  }
+  return status;
 }
 
 void VendorPools::forget_all() {

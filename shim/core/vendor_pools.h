@@ -7,7 +7,8 @@
 #include <mutex>
 #include <set>
 
-#include "tracker/allocation.h"
+#include "base/function_ref.h"
+#include "pool/context.h"
 
 namespace vramshim {
 
@@ -28,9 +29,9 @@ class VendorPools {
   void add(void* pool);
   bool has(void* pool);
   // A pool that is destroyed lives on, unreadable, until its allocations are freed.
-  void remove(void* pool);
+  Status destroy(void* pool, FunctionRef<Status()> vendor_call);
   void note_allocation(void* pool, Address base, size_t bytes);
-  void note_free(Address base);
+  Status free(Address base, FunctionRef<Status()> vendor_call);
   void forget_all();
 
   size_t reserved();

@@ -62,6 +62,7 @@
   HOOK(cuStreamEndCapture_ptsz, CUstream, CUgraph*) \
   HOOK(cuStreamDestroy, CUstream) \
   HOOK(cuStreamDestroy_v2, CUstream) \
+  HOOK(cuGreenCtxCreate, void*, void*, CUdevice, unsigned) \
   HOOK(cuCtxDestroy, CUcontext) \
   HOOK(cuCtxDestroy_v2, CUcontext) \
   HOOK(cuCtxDetach, CUcontext) \
@@ -89,6 +90,10 @@
   RETRY(cuLibraryGetModule, CUmodule*, void*) \
   RETRY(cuKernelGetFunction, CUfunction*, void*) \
   RETRY(cuFuncLoad, CUfunction) \
+  RETRY(cuModuleGetGlobal_v2, CUdeviceptr*, size_t*, CUmodule, const char*) \
+  RETRY(cuLibraryGetGlobal, CUdeviceptr*, size_t*, void*, const char*) \
+  RETRY(cuGraphUpload, void*, CUstream) \
+  RETRY(cuGraphUpload_ptsz, void*, CUstream) \
   CALL(cuCtxGetCurrent, CUcontext*) \
   CALL(cuCtxGetDevice, CUdevice*) \
   CALL(cuCtxPushCurrent_v2, CUcontext) \

@@ -68,8 +68,7 @@ Status hook_cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* properties
 }
 
 Status hook_cuMemPoolDestroy(CUmemoryPool pool) {
-  note_pool_destroyed(driver(), pool);
-  return real_cuMemPoolDestroy(pool);
+  return destroy_pool(driver(), pool, [&] { return real_cuMemPoolDestroy(pool); });
 }
 
 Status hook_cuMemPoolSetAccess(CUmemoryPool pool, const void* access, size_t count) {

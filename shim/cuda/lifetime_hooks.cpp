@@ -1,4 +1,6 @@
 // The beginnings and ends of CUDA's captures, streams and contexts.
+#include "base/log.h"
+#include "shim/core/allocate.h"
 #include "shim/core/lifetimes.h"
 #include "shim/cuda/cuda_driver.h"
 
@@ -94,6 +96,19 @@ Status hook_cuStreamEndCapture_ptsz(CUstream stream, CUgraph* graph) {
 Status hook_cuStreamDestroy(CUstream stream) { return destroy(real_cuStreamDestroy, stream); }
 
 Status hook_cuStreamDestroy_v2(CUstream stream) { return destroy(real_cuStreamDestroy_v2, stream); }
+
+// A green context passes for an ordinary one, but its memory is the primary context's and outlives
+// it.
+Status hook_cuGreenCtxCreate(void* context, void* resources, CUdevice index, unsigned flags) {
+  const Status status = with_room_made(
+      driver(), [&] { return real_cuGreenCtxCreate(context, resources, index, flags); });
+  if (Device* device = status == success ? driver().device(index) : nullptr) {
+    log(LogLevel::info, "cuda device {} has a green context: new allocations are not pooled",
+        index);
+    device->pool.is_switched_off = true;
+  }
+  return status;
+}
 
 Status hook_cuCtxDestroy(CUcontext handle) {
   return destroy_if_known(handle, [&] { return real_cuCtxDestroy(handle); }, &always);

@@ -9,7 +9,12 @@ namespace {
 
 template <auto& real, class... Args>
 Status retried(Args... args) {
-  return with_room_made(runtime(), [&] { return real(args...); });
+  const auto call = [&] { return real(args...); };
+  const Status status = with_room_made(runtime(), call);
+  // A code object that does not fit gets one of these.
+  const bool may_lack_room =
+      status == hipErrorSharedObjectInitFailed || status == hipErrorNoBinaryForGpu;
+  return may_lack_room ? again_with_room(call) : status;
 }
 
 }  // namespace
@@ -35,6 +40,11 @@ void swap_for_hook(std::string_view wanted, void*& function, uint64_t /*version_
 Status hook_hipGetProcAddress(const char* name, void** function, int version, uint64_t flags,
                               void* result) {
   return look_up<real_hipGetProcAddress, swap_for_hook>(name, function, version, flags, result);
+}
+
+Status hook_hipGetProcAddress_spt(const char* name, void** function, int version, uint64_t flags,
+                                  void* result) {
+  return look_up<real_hipGetProcAddress_spt, swap_for_hook>(name, function, version, flags, result);
 }
 
 Status hook_hipGetDriverEntryPoint(const char* name, void** function, unsigned long long flags,

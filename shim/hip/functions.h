@@ -11,6 +11,7 @@
 // clang-format off
 #define VRAMSHIM_HIP_FUNCTIONS(HOOK, RETRY, DIRECT, CALL) \
   DIRECT(hipGetProcAddress, const char*, void**, int, uint64_t, void*) \
+  DIRECT(hipGetProcAddress_spt, const char*, void**, int, uint64_t, void*) \
   DIRECT(hipGetDriverEntryPoint, const char*, void**, unsigned long long, void*) \
   DIRECT(hipGetDriverEntryPoint_spt, const char*, void**, unsigned long long, void*) \
   DIRECT(hipMalloc, void**, size_t) \
@@ -40,7 +41,6 @@
   HOOK(hipFreeMipmappedArray, void*) \
   HOOK(hipMipmappedArrayDestroy, void*) \
   HOOK(hipMemCreate, uint64_t*, size_t, const void*, unsigned long long) \
-  HOOK(hipMemRetainAllocationHandle, uint64_t*, void*) \
   HOOK(hipMemRelease, uint64_t) \
   HOOK(hipMemMap, void*, size_t, size_t, uint64_t, unsigned long long) \
   HOOK(hipMemUnmap, void*, size_t) \
@@ -51,6 +51,7 @@
   HOOK(hipMemPoolDestroy, void*) \
   HOOK(hipMemPoolSetAccess, void*, const void*, size_t) \
   HOOK(hipDeviceSetMemPool, int, void*) \
+  HOOK(hipMemSetMemPool, void*, int, void*) \
   HOOK(hipMemGetInfo, size_t*, size_t*) \
   HOOK(hipDeviceTotalMem, size_t*, int) \
   HOOK(hipGetDeviceProperties, void*, int) \
@@ -82,6 +83,11 @@
   RETRY(hipModuleLoad, void*, const char*) \
   RETRY(hipModuleLoadData, void*, const void*) \
   RETRY(hipModuleLoadDataEx, void*, const void*, unsigned, void*, void**) \
+  RETRY(hipModuleLoadFatBinary, void*, const void*) \
+  RETRY(hipLibraryLoadData, void*, const void*, void*, void**, unsigned, void*, void**, unsigned) \
+  RETRY(hipLibraryLoadFromFile, void*, const char*, void*, void**, unsigned, void*, void**, unsigned) \
+  RETRY(hipLibraryGetKernel, void*, void*, const char*) \
+  RETRY(hipGraphUpload, void*, void*) \
   CALL(hipGetDevice, int*) \
   CALL(hipSetDevice, int) \
   CALL(hipGetStreamDeviceId, void*) \

@@ -16,12 +16,11 @@ Status create_array(auto& real, const ArrayShape& shape, void** array, auto... m
   const auto attempt = [&] {
     return allocate_array(runtime(), array, shape, [&] { return real(array, more...); });
   };
+  const bool is_rocm_5 = runtime().version() < rocm_6_0;
   const Status status = attempt();
-  if (status != invalid_value) return status;
-  // ROCm 5 gives this code for an array that does not fit, too.
-  const bool may_lack_room = array_bytes(shape) > 0 && runtime().version() < rocm_6_0;
-  if (may_lack_room) release_device_caches(runtime());
-  return attempt();
+  // ROCm 5 gives this code for an array that does not fit.
+  const bool may_lack_room = status == invalid_value && array_bytes(shape) > 0 && is_rocm_5;
+  return may_lack_room ? again_with_room(attempt) : status;
 }
 
 // The fields before the location changed after ROCm 5.2.
@@ -100,12 +99,7 @@ Status hook_hipMemCreate(uint64_t* handle, size_t bytes, const void* properties,
   });
 }
 
-Status hook_hipMemRetainAllocationHandle(uint64_t* handle, void* mapped) {
-  return runtime().virtual_memory.retain(to_address(mapped), handle, [&] {
-    return real_hipMemRetainAllocationHandle(handle, mapped);
-  });
-}
-
+// hipMemRetainAllocationHandle takes no reference, so it is not hooked.
 Status hook_hipMemRelease(uint64_t handle) {
   return runtime().virtual_memory.release(handle, [&] { return real_hipMemRelease(handle); });
 }
@@ -127,8 +121,7 @@ Status hook_hipMemPoolCreate(void** pool, const hipMemPoolProps* properties) {
 }
 
 Status hook_hipMemPoolDestroy(void* pool) {
-  note_pool_destroyed(runtime(), pool);
-  return real_hipMemPoolDestroy(pool);
+  return destroy_pool(runtime(), pool, [&] { return real_hipMemPoolDestroy(pool); });
 }
 
 Status hook_hipMemPoolSetAccess(void* pool, const void* access, size_t count) {
@@ -139,6 +132,11 @@ Status hook_hipMemPoolSetAccess(void* pool, const void* access, size_t count) {
 Status hook_hipDeviceSetMemPool(int device, void* pool) {
   VendorPools::current_may_differ = true;
   return real_hipDeviceSetMemPool(device, pool);
+}
+
+Status hook_hipMemSetMemPool(void* location, int type, void* pool) {
+  VendorPools::current_may_differ = true;
+  return real_hipMemSetMemPool(location, type, pool);
 }
 
 Status hook_hipGraphInstantiate(void* executable, void* graph, void* node, char* log, size_t size) {

@@ -1,5 +1,6 @@
 #include "shim/hip/hip_runtime.h"
 
+#include "shim/core/allocate.h"
 #include "shim/vendors.h"
 
 namespace vramshim {
@@ -48,6 +49,12 @@ size_t pool_figure(void* pool, hipMemPoolAttr attribute) {
 }
 
 }  // namespace
+
+Status again_with_room(Call call) {
+  real_hipGetLastError();
+  release_device_caches(runtime());
+  return call();
+}
 
 HipRuntime::HipRuntime() : Vendor(hip_habits) {}
 

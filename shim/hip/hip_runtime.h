@@ -63,4 +63,7 @@ inline HipRuntime& runtime() {
   return *instance;
 }
 
+// For a call that has just failed, with a code that the runtime gives for a lack of memory too.
+Status again_with_room(Call call);
+
 }  // namespace vramshim::hip

@@ -71,14 +71,12 @@ Status hook_hipDeviceReset() {
   Device& device = context->device;
   // ROCm 5 forgets allocations without freeing them.
   device.pool.release(std::nullopt);
-  return destroy_context(
-      *context,
-      [&] {
-        runtime().non_blocking_streams.forget(context);
-        device.vendor_pools.forget_all();
-        return real_hipDeviceReset();
-      },
-      [] { return true; });
+  const auto forget_streams_and_pools = [&] {
+    runtime().non_blocking_streams.forget(context);
+    device.vendor_pools.forget_all();
+    return true;
+  };
+  return destroy_context(*context, [] { return real_hipDeviceReset(); }, forget_streams_and_pools);
 }
 
 }  // namespace vramshim::hip
