@@ -30,10 +30,14 @@ struct Pool::Attempt {
 
   // Planned anew for each try.
   bool cacheable = false;
+  bool is_reserve = false;
   size_t vendor_idle = 0;
   size_t needed = 0;
   size_t size = 0;  // what we would like: padded, or a chunk
   uint8_t growth = 0;
+
+  // A block of an odd size would serve almost no other request.
+  bool will_cache() const { return cacheable && !exact; }
 
   // Why the last try failed.
   bool by_cap = false;

@@ -43,7 +43,7 @@ Status Pool::try_all_means(Attempt& attempt, Grant& grant) {
     if (!trimmed && account.ledger.vendor_reserved() > 0) {
       context.trim_vendor_pools();
       trimmed = true;
-    } else if (!attempt.exact && attempt.needed > attempt.request.bytes) {
+    } else if (!attempt.exact && !attempt.is_reserve && attempt.needed > attempt.request.bytes) {
       attempt.exact = true;
     } else {
       return out_of_memory;
@@ -82,18 +82,22 @@ void Pool::plan_size(Attempt& attempt) {
   const Request& request = attempt.request;
   const Rounding& rounding = policy.rounding;
   attempt.growth = 0;
+  attempt.is_reserve = false;
   attempt.needed = attempt.exact ? request.bytes : rounding.up(request.bytes);
   if (request.kind == Kind::vendor_pool) {
     attempt.needed = minus_or_zero(request.bytes, attempt.vendor_idle);
   }
   size_t wanted = 0;
-  if (attempt.cacheable && is_arena_request(request)) {
+  if (attempt.exact) {
+    // The driver will round it all the same, so that is charged, as far as the cap has room.
+    wanted = std::min(rounding.up(request.bytes), account.ledger.room());
+  } else if (attempt.cacheable && is_arena_request(request)) {
+    attempt.is_reserve = policy.arena.required(!has_reserved_) >= attempt.needed;
     const size_t available =
         std::min(account.ledger.room(), minus_or_zero(device_free_, policy.headroom));
     attempt.needed = std::max(attempt.needed, policy.arena.required(!has_reserved_));
     wanted = rounding.down(policy.arena.wanted(!has_reserved_, arena_size_, available));
-  } else if (attempt.cacheable && !attempt.exact && !is_host_memory(request.kind) &&
-             request.kind != Kind::pitched) {
+  } else if (attempt.cacheable && !is_host_memory(request.kind) && request.kind != Kind::pitched) {
     Padded padded;
     const auto consider = [&](Bins& bins) {
       const Block* below = bins.largest_below(request.bytes);
@@ -123,8 +127,8 @@ Status Pool::ask_driver(Attempt& attempt, Grant& grant, Exclusive& lock) {
 
   const Nanoseconds start = now();
   grant = {};
-  Status status = request.obtain(attempt.cacheable ? attempt.size : request.bytes, grant);
-  if (status == out_of_memory && attempt.size > attempt.needed) {
+  Status status = request.obtain(attempt.will_cache() ? attempt.size : request.bytes, grant);
+  if (status == out_of_memory && attempt.will_cache() && attempt.size > attempt.needed) {
     attempt.size = attempt.needed;
     status = request.obtain(attempt.size, grant);
   }
@@ -164,14 +168,15 @@ Status Pool::ask_driver(Attempt& attempt, Grant& grant, Exclusive& lock) {
 
 void Pool::admit(Attempt& attempt, Grant& grant) {
   const Request& request = attempt.request;
-  const bool is_chunk = attempt.cacheable && is_arena_request(request);
+  const bool will_cache = attempt.will_cache();
+  const bool is_chunk = will_cache && is_arena_request(request);
   Block model;
   model.base = grant.base;
   model.size = request.kind == Kind::vendor_pool ? request.bytes : attempt.size;
   model.requested = request.bytes;
   model.kind = request.kind;
-  model.sized_by_program = !attempt.cacheable || request.kind == Kind::pitched;
-  model.traits = is_chunk ? piece : attempt.cacheable ? 0 : uncached;
+  model.sized_by_program = !will_cache || request.kind == Kind::pitched;
+  model.traits = is_chunk ? piece : will_cache ? 0 : uncached;
   model.growth = attempt.growth;
 
   // The driver gives an address again only if it was freed, here by some route that we do not see.
@@ -199,8 +204,8 @@ void Pool::admit(Attempt& attempt, Grant& grant) {
   if (request.kind != Kind::vendor_pool) account.ledger.charge(model.size);
 
   Heap& own = heap();
-  Shelf& shelf = own.records.shelf(*request.context, attempt.cacheable ? request.shape : Shape{});
-  if (attempt.cacheable) shelf.pitch = grant.pitch;
+  Shelf& shelf = own.records.shelf(*request.context, will_cache ? request.shape : Shape{});
+  if (will_cache) shelf.pitch = grant.pitch;
   Block& block = own.records.create(model, shelf);
   own.records.index.insert(block);
   if (is_chunk) {
@@ -221,9 +226,13 @@ void Pool::refuse(const Attempt& attempt) {
     account.refusals += 1;
     if (!logs(level)) return;
     message = refusal_message(account, attempt.request.bytes, attempt.by_cap);
-    const size_t reserve = policy.arena.required(!has_reserved_);
-    if (attempt.cacheable && is_arena_request(attempt.request) && attempt.needed == reserve) {
-      message += fmt::format("; the {} of VRAMSHIM_RESERVE does not fit", format_size(reserve));
+    const size_t cached = account.totals().cached;
+    if (attempt.is_reserve) {
+      message +=
+          fmt::format("; the {} of VRAMSHIM_RESERVE does not fit", format_size(attempt.needed));
+    } else if (attempt.could_fit && cached > 0) {
+      message += fmt::format("; {} is cached, but in pieces or still in use by the device",
+                             format_size(cached));
     }
   }
   log(level, "{}", message);
