@@ -1,0 +1,1 @@
+sanitized_simulator = shared_library('cuda', kwargs: simulator_options)
