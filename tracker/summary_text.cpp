@@ -69,14 +69,9 @@ std::string cap_phrase(const Account& account) {
 }
 
 std::string refusal_message(const Account& account, size_t asked, bool by_cap) {
-  std::string message =
-      fmt::format("refused {} on {}: {}{} in use, {}", format_size(asked),
-                  device_label(account.device), by_cap ? "" : "the driver is out of memory; ",
-                  format_size(account.in_use()), cap_phrase(account));
-  if (const size_t cached = account.totals().cached; cached > 0) {
-    message += fmt::format("; the {} in the cache cannot make room", format_size(cached));
-  }
-  return message;
+  return fmt::format("refused {} on {}: {}{} in use, {}", format_size(asked),
+                     device_label(account.device), by_cap ? "" : "the driver is out of memory; ",
+                     format_size(account.in_use()), cap_phrase(account));
 }
 
 std::string summary_text(Accounts accounts) {

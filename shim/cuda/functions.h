@@ -63,6 +63,7 @@
   HOOK(cuStreamDestroy, CUstream) \
   HOOK(cuStreamDestroy_v2, CUstream) \
   HOOK(cuGreenCtxCreate, void*, void*, CUdevice, unsigned) \
+  HOOK(cuGreenCtxDestroy, void*) \
   HOOK(cuCtxDestroy, CUcontext) \
   HOOK(cuCtxDestroy_v2, CUcontext) \
   HOOK(cuCtxDetach, CUcontext) \

@@ -110,6 +110,12 @@ Status hook_cuGreenCtxCreate(void* context, void* resources, CUdevice index, uns
   return status;
 }
 
+// This may be the primary context's last release.
+Status hook_cuGreenCtxDestroy(void* context) {
+  for (Pool* pool : driver().pools()) pool->release(std::nullopt);
+  return real_cuGreenCtxDestroy(context);
+}
+
 Status hook_cuCtxDestroy(CUcontext handle) {
   return destroy_if_known(handle, [&] { return real_cuCtxDestroy(handle); }, &always);
 }

@@ -132,7 +132,9 @@ Status hook_hipHostRegister(void* memory, size_t bytes, unsigned flags) {
 }
 
 Status hook_hipHostUnregister(void* memory) {
-  return free_handle(runtime(), Kind::registered, memory, real_hipHostUnregister);
+  // HIP would release any memory that it knows, a cached block too.
+  return free_handle(runtime(), Kind::registered, as_vendor_should_see(runtime(), memory),
+                     real_hipHostUnregister);
 }
 
 }  // namespace vramshim::hip
