@@ -53,13 +53,14 @@ class Builder:
         self.versions: dict[str, str] = {}
         self.absent: dict[str, str] = {}  # what could not be built, and why
         folder.mkdir(parents=True, exist_ok=True)
+        (folder / "../objects").mkdir(exist_ok=True)  # the same with and without a GPU
 
     def build(self, wanted: Iterable[str]) -> None:
         """Builds the do-nothing driver, then the named files. A failure is noted in `absent`."""
         wanted = list(dict.fromkeys(wanted))
         if self.is_null:
             has_peers = any(name.endswith(".so") for name in wanted)
-            self._null_driver(has_peers or (self.folder / "runtime.cu.o").exists())
+            self._null_driver(has_peers or (self.folder / "../objects/runtime.cu.o").exists())
 
         def attempt(name: str) -> None:
             try:
@@ -124,7 +125,9 @@ class Builder:
     def _peer(self, name: str, source: str, flags: Sequence[str]) -> None:
         best = ["-O3", "-DNDEBUG", "-fno-semantic-interposition", "-fvisibility-inlines-hidden"]
         command = [*self.cxx, "-std=c++17", *_OPTIMISED, *best, *flags, f"-I{self.include}"]
-        compiled = self._make(f"{name}.o", [*command, "-c", "-xc++", SOURCES / "peers" / source])
+        compiled = self._make(
+            f"../objects/{name}.o", [*command, "-c", "-xc++", SOURCES / "peers" / source]
+        )
         # nvcc adds NVIDIA's runtime. Without it, the do-nothing driver supplies those functions.
         linker = self.cxx if self.is_null else [self._nvcc()]
         self._make(name, [*linker, "-shared", "-Xlinker", "-Bsymbolic", compiled])
@@ -143,7 +146,9 @@ class Builder:
             command += ["-isystem", str(self.include)]
 
         def one(source: str) -> Path:
-            return self._make(f"{Path(source).name}.o", [*command, "-c", "-xc++", SOURCES / source])
+            return self._make(
+                f"../objects/{Path(source).name}.o", [*command, "-c", "-xc++", SOURCES / source]
+            )
 
         with ThreadPoolExecutor(CORES) as pool:
             return list(pool.map(one, sources))

@@ -17,7 +17,7 @@ from gpu_check.build import ROOT
 from . import page, plan, tables
 from .build import Builder, BuildError
 from .chart import chart
-from .measure import FULL, OUT_OF_MEMORY, QUICK, Bench
+from .measure import FULL, ON_GPU, OUT_OF_MEMORY, OUT_OF_TIME, QUICK, Bench
 from .results import Results
 from .session import GPU_MEASURES, HOST_MEASURES, Selection, Session, model_hits, preloadable
 
@@ -43,6 +43,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--library", type=Path, help="the shim (default: build it in $BUILD_DIR or build/)")
     add("--quick", action="store_true", help="short runs; unless told, one mode and few workloads")
     add("--gpu", action="store_true", help="use the real driver, not the do-nothing one")
+    add("--seconds", type=float, default=math.inf, help="stop measuring after this long")
     add("--output", type=Path, default=BUILD / "bench", metavar="FOLDER", help="%(default)s")
     add("--no-setup", action="store_true", help="do not run scripts/setup")
     add("--load", type=Path, metavar="JSON", help="measure nothing: take an earlier run's results")
@@ -102,6 +103,7 @@ def command_line(options: argparse.Namespace) -> str:
 
 
 def measure(options: argparse.Namespace) -> Results:
+    deadline = time.monotonic() + options.seconds
     selection = select(options)
     device = find_gpu() if options.gpu else {}
     if not options.no_setup and subprocess.run([ROOT / "scripts/setup", "bench"]).returncode:
@@ -111,20 +113,24 @@ def measure(options: argparse.Namespace) -> Results:
         builder = Builder(options.output / ("gpu" if device else "host"), device.get("driver"))
         builder.build(selection.files())
         for name, reason in builder.absent.items():
-            if name in ("bench", "bystander"):
+            if name in ("bench", "bystander") and not device:  # a GPU still has the whole programs
                 raise BuildError(reason)
             print(f"bench: leaving out {name}: {reason}", file=sys.stderr)
-        bench = Bench(
-            builder.folder, library, QUICK if options.quick else FULL, not device, math.inf
-        )
-        started = time.monotonic()
+        effort = QUICK if options.quick else ON_GPU if device else FULL
+        bench = Bench(builder.folder, library, effort, not device, deadline)
         results = Session(bench, builder, selection).run()
-    print(f"bench: {time.monotonic() - started:.0f} s: done", file=sys.stderr)
     gpu = {"GPU": describe_gpu(device)} if device else {}
     results.about = {"Command": f"`{command_line(options)}`", **gpu, **results.about}
     results.model_hits = model_hits(options.traces)
     results.save(options.output / "results.json")
     return results
+
+
+def is_finding(measure: str, workload: str, allocator: str, error: str) -> bool:
+    """A peer's wide bins may not fit the device, and --seconds may cut off the long workloads."""
+    if error == OUT_OF_MEMORY:
+        return allocator in plan.PEERS
+    return error == OUT_OF_TIME and measure == "time" and workload not in plan.PAIR_BYTES
 
 
 def main() -> int:
@@ -145,8 +151,7 @@ def main() -> int:
         return 2
     except KeyboardInterrupt:
         return 130
-    # Running out of memory is a finding: wide bins need more than the device has.
-    failures = [error for error in results.errors() if error[-1] != OUT_OF_MEMORY]
+    failures = [error for error in results.errors() if not is_finding(*error)]
     for failure in failures:
         print("bench: failed: {}, {}, {}: {}".format(*failure), file=sys.stderr)
     return 1 if failures else 0

@@ -18,7 +18,7 @@ from .plan import NATIVE, Allocator, Workload
 Figures = dict[str, Any]
 REPLAYS = 4  # the last one is "warm"
 TIGHT_CAP = 1.05  # times the native peak
-OUT_OF_MEMORY = "out of memory"
+OUT_OF_MEMORY, OUT_OF_TIME = "out of memory", "out of time"
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Effort:
 
 
 FULL = Effort(5, 0.03, 2, 100_000_000, 500)
+ON_GPU = Effort(3, 0.02, 0.3, 0, 0)
 QUICK = Effort(1, 0.02, 0.5, 2_000_000, 50)
 
 
@@ -63,10 +64,10 @@ class Bench:
         lines: int = 1,
         seconds: float = math.inf,
     ) -> list[Figures]:
-        """The command's lines of JSON, with an error in place of each that is missing."""
+        """The command's lines of JSON, then an error if there are fewer than `lines`."""
         timeout = min(self.deadline - time.monotonic(), seconds, 120)
         if timeout <= 0:
-            return [{"error": "out of time"}] * lines
+            return [{"error": OUT_OF_TIME}]
         try:
             done = subprocess.run(command, env=env, capture_output=True, timeout=timeout)
             output, errors = done.stdout, done.stderr.decode(errors="replace")
@@ -75,9 +76,9 @@ class Bench:
             if "cannot be preloaded" in errors:  # the loader goes on without it
                 output, problem = b"", "the library cannot be preloaded"
         except subprocess.TimeoutExpired as expired:
-            output, problem = expired.stdout or b"", "out of time"
+            output, problem = expired.stdout or b"", OUT_OF_TIME
         found = [json.loads(line) for line in output.splitlines() if line.endswith(b"}")]
-        return (found + [{"error": problem}] * lines)[:lines]
+        return [*found, {"error": problem}][:lines]
 
     def _command(
         self, measure: str, allocator: Allocator, amount: float, *workloads: Workload
@@ -94,10 +95,17 @@ class Bench:
     def times(
         self, allocator: Allocator, workloads: Sequence[Workload], seconds: float = math.inf
     ) -> list[Figures]:
-        command = self._command("time", allocator, self.effort.warm_up_seconds, *workloads)
-        command.append(f"--benchmark_repetitions={self.effort.repetitions}")
-        command.append(f"--benchmark_min_time={self.effort.seconds}")
-        return self.run(command, self.environment(allocator), len(workloads), seconds)
+        """In one process. If a workload ends it, another one takes up the rest."""
+        end = time.monotonic() + seconds
+        found: list[Figures] = []
+        while rest := workloads[len(found) :]:
+            command = self._command("time", allocator, self.effort.warm_up_seconds, *rest)
+            command.append(f"--benchmark_repetitions={self.effort.repetitions}")
+            command.append(f"--benchmark_min_time={self.effort.seconds}")
+            found += self.run(
+                command, self.environment(allocator), len(rest), end - time.monotonic()
+            )
+        return found
 
     def time(self, allocator: Allocator, workload: Workload) -> Figures:
         return self.times(allocator, [workload])[0]
@@ -166,7 +174,7 @@ class Bench:
     def bystander(self, shim: Allocator) -> dict[str, Figures]:
         """Nanoseconds without and with the preload."""
         program = self.folder / "bystander"
-        starts = [program, "start", self.library, str(self.effort.starts)]
+        starts: list[str | Path] = [program, "start", self.library, str(self.effort.starts)]
         rows = {"start": self.run(starts, self.environment(NATIVE))[0]}
         for _ in range(self.effort.repetitions):
             for column, allocator in (("without", NATIVE), ("with", shim)):

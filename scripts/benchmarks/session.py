@@ -15,7 +15,7 @@ from pathlib import Path
 
 from .build import CORES, Builder
 from .measure import Bench, Figures
-from .plan import DEFAULT, NATIVE, Allocator, Workload
+from .plan import DEFAULT, NATIVE, PAIR_BYTES, Allocator, Workload
 from .results import Results
 
 HOST_MEASURES = ("instructions", "hits", "caps", "memory", "growth", "time", "bystander")
@@ -82,27 +82,34 @@ class Session:
             self.results.absent["instructions"] = "found no valgrind"
 
     def run(self) -> Results:
-        started, absent = time.monotonic(), self.results.absent
+        if self.bench.is_null:
+            self._run_on_host()
+        else:
+            self._run_on_gpu()
+        return self.results
+
+    def _allocators(self, measure: str) -> list[Allocator]:
+        absent = self.results.absent
+        if measure not in self.selection.measures or measure in absent:
+            return []
+        return [a for a in self.selection.allocators_for(measure) if a.calls not in absent]
+
+    def _workloads(self, measure: str) -> list[Workload]:
+        if "bench" in self.results.absent:
+            return []
+        return [w for w in self.selection.workloads if measure in w.measures]
+
+    def _run_on_host(self) -> None:
+        started = time.monotonic()
         for measure in self.selection.measures:
-            if measure in absent:
-                continue
-            allocators = [
-                a for a in self.selection.allocators_for(measure) if a.calls not in absent
-            ]
-            workloads = [w for w in self.selection.workloads if measure in w.measures]
-            print(f"bench: {time.monotonic() - started:.0f} s: {measure}", file=sys.stderr)
             if measure == "bystander":
                 for name, figures in self.bench.bystander(DEFAULT).items():
                     self.results.add(measure, name, DEFAULT.name, figures)
-            elif measure == "programs":
-                self._programs(allocators)
-            elif "bench" in absent or not workloads:
-                continue
-            elif self.bench.is_null:
-                self._each_in_a_process(measure, allocators, workloads)
             else:
-                self._time_on_gpu(allocators, workloads)
-        return self.results
+                self._each_in_a_process(
+                    measure, self._allocators(measure), self._workloads(measure)
+                )
+            print(f"bench: {measure} done at {time.monotonic() - started:.0f} s", file=sys.stderr)
 
     def _each_in_a_process(
         self, measure: str, allocators: Sequence[Allocator], workloads: Sequence[Workload]
@@ -114,20 +121,25 @@ class Session:
             for (allocator, workload), figures in zip(cells, pool.map(lambda c: take(*c), cells)):
                 self.results.add(measure, workload.name, allocator.name, figures)
 
-    def _time_on_gpu(self, allocators: Sequence[Allocator], workloads: Sequence[Workload]) -> None:
-        """Opening a GPU takes up to a second, so one process runs many workloads.
+    def _run_on_gpu(self) -> None:
+        """In order of worth. Opening a GPU is slow, so one process runs many workloads."""
+        workloads = self._workloads("time")
+        self._time_together([w for w in workloads if w.name in PAIR_BYTES])
+        self._programs(self._allocators("programs"))
+        self._time_together([w for w in workloads if w.name not in PAIR_BYTES and w.live <= 1000])
+        for workload in workloads:
+            if workload.live > 1000:
+                self._time_together([workload])
 
-        The pairs have the targets, so they come first for all. In the rest, each allocator gets
-        a share of the time that is left, and a slow one costs the others nothing.
-        """
-        pairs = [w for w in workloads if w.name.startswith("pair/")]
-        rest = [w for w in workloads if w not in pairs and w.live <= 1000]
-        for group in filter(None, [pairs, rest, *([w] for w in workloads if w.live > 1000)]):
-            for i, allocator in enumerate(allocators):
-                left = self.bench.deadline - time.monotonic()
-                seconds = left if group is pairs else min(left, 2 * left / (len(allocators) - i))
-                for workload, figures in zip(group, self.bench.times(allocator, group, seconds)):
-                    self.results.add("time", workload.name, allocator.name, figures)
+    def _time_together(self, workloads: Sequence[Workload]) -> None:
+        allocators = self._allocators("time")
+        for i, allocator in enumerate(allocators):
+            # Twice an even share, so that a slow allocator leaves time for the others.
+            seconds = 2 * (self.bench.deadline - time.monotonic()) / (len(allocators) - i)
+            for workload, figures in zip(
+                workloads, self.bench.times(allocator, workloads, seconds)
+            ):
+                self.results.add("time", workload.name, allocator.name, figures)
 
     def _programs(self, allocators: Sequence[Allocator]) -> None:
         for name in PROGRAMS:

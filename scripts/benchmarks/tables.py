@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from gpu_check.report import table
 
-from .measure import OUT_OF_MEMORY, TIGHT_CAP, Figures
+from .measure import OUT_OF_MEMORY, OUT_OF_TIME, TIGHT_CAP, Figures
 from .plan import ALLOCATORS, MIB
 from .results import Results
 from .targets import TARGETS
@@ -44,7 +44,7 @@ def _grid(results: Results, measure: str) -> str:
         if figures is None:
             return ""
         if error := figures.get("error"):
-            return error if error in (OUT_OF_MEMORY, "out of time") else "failed"
+            return error if error in (OUT_OF_MEMORY, OUT_OF_TIME) else "failed"
         return GRIDS[measure][1](figures) + ("" if figures.get("settled", 1) else " †")
 
     rows = results.figures[measure]

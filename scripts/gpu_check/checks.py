@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import product
+from pathlib import Path
 from typing import TypeVar
 
 from . import plan, verdicts
@@ -26,6 +27,7 @@ class Checks:
     jobs: int
     device_bytes: int
     builds: dict[str, Run] = field(default_factory=dict)
+    traces: Path | None = None
     # By workload and column, for the answers to quote.
     runs: dict[tuple[str, str], Run] = field(default_factory=dict)
 

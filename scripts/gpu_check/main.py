@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from . import plan, questions
+from .bench import benchmark
 from .build import ROOT, build, find_nvcc
 from .checks import Checks
 from .report import Report
@@ -40,6 +41,7 @@ STAGES: dict[str, list[Callable[[Checks], None]]] = {
         lambda checks: checks.compare(plan.COMPARED, [*plan.MODES[1:], plan.POISONED]),
         Checks.fill,
     ],
+    "bench": [benchmark],
     "frameworks": [
         lambda checks: checks.compare(plan.FRAMEWORKS_COMPARED, plan.MODES[:1]),
         lambda checks: checks.refuse(plan.FRAMEWORKS_REFUSED, [plan.MODES[0], plan.MODES[-1]]),
@@ -60,6 +62,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--seconds", type=float, default=285, help="for the whole run (default: %(default)s)")
     add("--jobs", type=int, default=4, help="untimed programs at once (default: %(default)s)")
     add("--skip", choices=STAGES, action="append", default=[], help="leave out a stage; repeatable")
+    add("--traces", type=Path, help="a folder of allocation traces for the bench stage")
     return parser.parse_args()
 
 
@@ -106,6 +109,7 @@ def check_machine(options: argparse.Namespace, runner: Runner) -> int:
     # In an exclusive compute mode, a second process could not open the device.
     jobs = max(options.jobs, 1) if device["compute mode"] == "0" else 1
     checks = Checks(runner, report, jobs, int(device["bytes"]), build(runner, nvcc, device))
+    checks.traces = options.traces and options.traces.resolve()
     for stage, steps in STAGES.items():
         if stage in options.skip:
             report.record(stage, "native", Verdict(label="skipped"))

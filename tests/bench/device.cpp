@@ -14,13 +14,12 @@ constexpr Allocator plain{
     [](CUdeviceptr* address, size_t bytes, CUstream) -> int { return cuMemAlloc(address, bytes); },
     [](CUdeviceptr address, size_t, CUstream) -> int { return cuMemFree(address); }};
 
-constexpr Allocator ordered{
-    [](CUdeviceptr* address, size_t bytes, CUstream stream) -> int {
-      return cuMemAllocAsync(address, bytes, stream);
-    },
-    [](CUdeviceptr address, size_t, CUstream stream) -> int {
-      return cuMemFreeAsync(address, stream);
-    }};
+constexpr Allocator ordered{[](CUdeviceptr* address, size_t bytes, CUstream stream) -> int {
+                              return cuMemAllocAsync(address, bytes, stream);
+                            },
+                            [](CUdeviceptr address, size_t, CUstream stream) -> int {
+                              return cuMemFreeAsync(address, stream);
+                            }};
 
 void keep_pool_memory(CUdevice device) {
   CUmemoryPool pool = nullptr;
