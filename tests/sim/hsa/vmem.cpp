@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <new>
+
 #include "arena.h"
 #include "entry.h"
 #include "heaps.h"
@@ -37,11 +39,21 @@ struct Vmem {
   std::map<char*, Mapping> mappings;
 };
 
+// ROCr's handles are address ranges of the memory's size that overlap nothing else, and HIP files
+// them among its pointers. So each record sits at the start of such a range.
+Physical* make_handle(const Physical& physical) {
+  char* start = reserve(nullptr, physical.size);
+  if (start == nullptr || mprotect(start, kPage, PROT_READ | PROT_WRITE) != 0) {
+    die("cannot reserve addresses for a memory handle");
+  }
+  return new (start) Physical(physical);
+}
+
 void release(Physical* physical) {
   if (--physical->users > 0) return;
   if (!physical->imported) refund(physical->device, physical->size);
   close(physical->file);
-  delete physical;
+  munmap(physical, physical->size);
 }
 
 bool any_mapped(char* start, size_t size) {
@@ -108,7 +120,7 @@ hsa_status_t hsa_amd_vmem_handle_create(uint64_t pool, size_t size, int /*type*/
   if (!charge(device, size)) return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
   const int file = memfd_create("gpusim-vmem", MFD_CLOEXEC);
   if (file < 0 || ftruncate(file, static_cast<off_t>(size)) != 0) die("cannot make a memory file");
-  *out = new Physical{file, size, device, false};
+  *out = make_handle({file, size, device, false});
   return HSA_STATUS_SUCCESS;
 }
 
@@ -188,7 +200,7 @@ hsa_status_t hsa_amd_vmem_import_shareable_handle(int shared, Physical** out) {
   const off_t size = lseek(shared, 0, SEEK_END);
   const int file = size > 0 ? fcntl(shared, F_DUPFD_CLOEXEC, 0) : -1;
   if (file < 0) return HSA_STATUS_ERROR_INVALID_ARGUMENT;
-  *out = new Physical{file, static_cast<size_t>(size), kHost, true};
+  *out = make_handle({file, static_cast<size_t>(size), kHost, true});
   return HSA_STATUS_SUCCESS;
 }
 
