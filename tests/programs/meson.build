@@ -59,3 +59,5 @@ if cc.has_link_argument('-fsanitize=address')
   executable('sanitized', 'loading/sanitized.c', c_args: '-fsanitize=address',
              link_args: '-fsanitize=address')
 endif
+subdir('coverage')
+subdir('ordering')

@@ -1,0 +1,60 @@
+// Preloaded between the shim and the HIP runtime, this extends gpusim_fail and gpusim_calls to
+// HIP's own functions. For one thread only.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <string.h>
+
+#include "tests/sim/control.h"
+
+// Each takes at most six arguments, all integers or pointers, so one signature forwards them all.
+// clang-format off
+#define FUNCTIONS(X) \
+  X(hipMalloc) X(hipMallocPitch) X(hipMallocManaged) X(hipFree) X(hipHostMalloc) X(hipHostFree) \
+  X(hipMallocArray) X(hipFreeArray) X(hipMemCreate) X(hipMemRelease) X(hipMallocAsync) \
+  X(hipMallocFromPoolAsync) X(hipFreeAsync) X(hipMemGetInfo) X(hipGetDevice) \
+  X(hipDeviceSynchronize) X(hipEventCreateWithFlags) X(hipEventRecord) X(hipEventQuery) \
+  X(hipThreadExchangeStreamCaptureMode) X(hipMemPoolGetAttribute) X(hipMemPoolTrimTo) \
+  X(hipDeviceGetDefaultMemPool) X(hipGraphInstantiate) X(hipModuleLoadData)
+// clang-format on
+
+struct entry {
+  const char* name;
+  int (*next)(long, long, long, long, long, long);
+  uint64_t calls;
+  int skip, count, code;
+};
+
+#define DEFINE(function)                                                              \
+  static struct entry entry_##function = {.name = #function};                         \
+  int function(long a, long b, long c, long d, long e, long f) {                      \
+    struct entry* entry = &entry_##function;                                          \
+    entry->calls++;                                                                   \
+    if (entry->count > 0 && entry->skip-- <= 0 && entry->count--) return entry->code; \
+    if (!entry->next) entry->next = dlsym(RTLD_NEXT, #function);                      \
+    return entry->next(a, b, c, d, e, f);                                             \
+  }
+FUNCTIONS(DEFINE)
+
+static struct entry* find(const char* name) {
+#define MATCH(function) \
+  if (strcmp(name, #function) == 0) return &entry_##function;
+  FUNCTIONS(MATCH)
+  return NULL;
+}
+
+void gpusim_fail(const char* name, int skip, int count, int code) {
+  struct entry* entry = find(name);
+  if (!entry) {
+    ((__typeof__(&gpusim_fail))dlsym(RTLD_NEXT, "gpusim_fail"))(name, skip, count, code);
+    return;
+  }
+  entry->skip = skip;
+  entry->count = count;
+  entry->code = code;
+}
+
+uint64_t gpusim_calls(const char* name) {
+  const struct entry* entry = find(name);
+  if (entry) return entry->calls;
+  return ((__typeof__(&gpusim_calls))dlsym(RTLD_NEXT, "gpusim_calls"))(name);
+}
