@@ -65,7 +65,7 @@ int gpu_pool_trim(void* pool) { return cuMemPoolTrimTo(pool, 0); }
 int gpu_graph_finish(void** graph, gpu_stream stream) {
   CUgraph captured = NULL;
   CUresult code = cuStreamEndCapture(stream, &captured);
-  return code ? code : cuGraphInstantiateWithFlags((CUgraphExec*)graph, captured, 0);
+  return code ? (int)code : (int)cuGraphInstantiateWithFlags((CUgraphExec*)graph, captured, 0);
 }
 
 int gpu_graph_launch(void* graph, gpu_stream stream) { return cuGraphLaunch(graph, stream); }

@@ -60,7 +60,8 @@ int gpu_pool_trim(void* pool) { return hipMemPoolTrimTo(pool, 0); }
 int gpu_graph_finish(void** graph, gpu_stream stream) {
   hipGraph_t captured = NULL;
   hipError_t code = hipStreamEndCapture(stream, &captured);
-  return code ? code : hipGraphInstantiate((hipGraphExec_t*)graph, captured, NULL, NULL, 0);
+  return code ? (int)code
+              : (int)hipGraphInstantiate((hipGraphExec_t*)graph, captured, NULL, NULL, 0);
 }
 
 int gpu_graph_launch(void* graph, gpu_stream stream) { return hipGraphLaunch(graph, stream); }
