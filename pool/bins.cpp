@@ -17,17 +17,23 @@ Block* Bins::largest_below(size_t size) {
   return nullptr;
 }
 
-Bins::Bin& Bins::open_bin(Bin* known, size_t size) {
-  if (known == nullptr) {
+Bins::Bin& Bins::look_up(size_t size) {
+  const auto known = by_size_.find(size);
+  return known == by_size_.end() ? no_bin_ : *(recent(size) = known->second);
+}
+
+Bins::Bin& Bins::open_bin(size_t size) {
+  Bin* bin = &look_up(size);
+  if (bin == &no_bin_) {
     if (by_size_.size() >= sweep_at_) sweep_empty_bins();
     if (spare_.empty()) spare_.push_back(&storage_.emplace_back());
-    known = spare_.back();
+    bin = spare_.back();
     spare_.pop_back();
-    known->size = size;
-    by_size_[size] = known;
+    bin->size = size;
+    recent(size) = by_size_[size] = bin;
   }
-  ordered_.insert(*known);
-  return *known;
+  if (!bin->is_linked()) ordered_.insert(*bin);
+  return *bin;
 }
 
 void Bins::sweep_empty_bins() {
@@ -38,6 +44,7 @@ void Bins::sweep_empty_bins() {
       continue;
     }
     if (bin->is_linked()) ordered_.erase(ordered_.iterator_to(*bin));
+    bin->size = 0;
     spare_.push_back(bin);
     entry = by_size_.erase(entry);
   }

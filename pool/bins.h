@@ -4,6 +4,7 @@
 
 #include <tsl/robin_map.h>
 
+#include <array>
 #include <boost/intrusive/set.hpp>
 #include <deque>
 #include <vector>
@@ -13,21 +14,27 @@
 
 namespace vramshim {
 
+using SameSize = BlockList<&Block::in_bin>;
+
 class Bins {
  public:
-  void insert(Block& block) {
-    const auto known = by_size_.find(block.size);
-    Bin* bin = known == by_size_.end() ? nullptr : known->second;
-    if (bin == nullptr || !bin->is_linked()) [[unlikely]] {
-      bin = &open_bin(bin, block.size);
+  Bins() { recent_.fill(&no_bin_); }
+  Bins(const Bins&) = delete;
+
+  [[gnu::always_inline]] void insert(Block& block) {
+    Bin* bin = recent(block.size);
+    if (bin->size != block.size || !bin->is_linked()) [[unlikely]] {
+      bin = &open_bin(block.size);
     }
     bin->blocks.push_front(block);
   }
 
-  Block* exactly(size_t size) {
-    const auto known = by_size_.find(size);
-    if (known == by_size_.end() || known->second->blocks.empty()) return nullptr;
-    return &known->second->blocks.front();
+  [[gnu::always_inline]] SameSize& of_size(size_t size) {
+    Bin* bin = recent(size);
+    if (bin->size != size) [[unlikely]] {
+      bin = &look_up(size);
+    }
+    return bin->blocks;
   }
 
   Block* smallest_from(size_t size);
@@ -36,7 +43,7 @@ class Bins {
  private:
   struct Bin : boost::intrusive::set_base_hook<> {
     size_t size = 0;
-    BlockList<&Block::in_bin> blocks;
+    SameSize blocks;
   };
   struct SizeOf {
     using type = size_t;
@@ -46,11 +53,19 @@ class Bins {
     size_t operator()(size_t size) const { return spread_bits(size); }
   };
 
-  Bin& open_bin(Bin* known, size_t size);
+  Bin*& recent(size_t size) {
+    return recent_[static_cast<uint32_t>(size >> 9) * 0x61c88647U >> (32 - recent_bits)];
+  }
+  Bin& look_up(size_t size);  // or no_bin_
+  Bin& open_bin(size_t size);
   void sweep_empty_bins();
 
   static constexpr size_t bins_always_kept = 4096;
 
+  static constexpr int recent_bits = 10;
+
+  Bin no_bin_;
+  std::array<Bin*, size_t{1} << recent_bits> recent_;  // a cache of by_size_
   std::deque<Bin> storage_;
   std::vector<Bin*> spare_;
   tsl::robin_map<size_t, Bin*, HashSize> by_size_;

@@ -28,6 +28,7 @@ enum Trait : uint8_t {
   not_first_in_chunk = 16,
   not_last_in_chunk = 32,
   has_slack = 64,
+  of_other_kind = 128,  // than Kind::device
 };
 
 using BlockHook =
@@ -35,8 +36,8 @@ using BlockHook =
 
 // Once it is claimed, `serial` orders it among the frees; once it is idle, it holds the time.
 struct Block : Allocation {
-  State state = State::live;
   uint8_t traits = 0;
+  State state = State::live;
   uint8_t growth = 0;  // how many ever larger blocks were padded to arrive at this one
   Shelf* shelf = nullptr;
   StreamId stream = default_stream;
@@ -45,9 +46,8 @@ struct Block : Allocation {
   BlockHook in_queue;
 
   bool has(unsigned any_of) const { return (traits & any_of) != 0; }
-  bool is_live_and_plain() const {
-    return state == State::live && kind == Kind::device && !has(~has_slack);
-  }
+  bool is_live_and_plain() const { return state == State::live && !has(~has_slack); }
+
   bool is_whole() const { return !has(not_first_in_chunk | not_last_in_chunk); }
   bool is_pending() const { return state == State::on_stream || state == State::deferred; }
   bool is_cached() const { return state >= State::idle; }
@@ -58,5 +58,11 @@ using BlockList =
     boost::intrusive::list<Block, boost::intrusive::member_hook<Block, BlockHook, hook>,
                            boost::intrusive::constant_time_size<false>>;
 using BlockQueue = BlockList<&Block::in_queue>;
+
+// Saves the test that the hook's own unlink makes.
+inline void unlink_linked(BlockHook& hook) {
+  BlockQueue::node_algorithms::unlink(hook.this_ptr());
+  BlockQueue::node_traits::set_next(hook.this_ptr(), nullptr);
+}
 
 }  // namespace vramshim

@@ -6,7 +6,7 @@ namespace vramshim {
 namespace {
 
 Block* best_fit(Bins& bins, const Fit& fit) {
-  if (Block* exact = bins.exactly(fit.rounded)) return exact;
+  if (SameSize& exact = bins.of_size(fit.rounded); !exact.empty()) return &exact.front();
   Block* larger = bins.smallest_from(fit.least);
   return larger != nullptr && larger->size <= fit.most ? larger : nullptr;
 }
@@ -39,14 +39,13 @@ void Heap::take_back_unusual(Block& block) {
   if (block.has(has_slack)) slack -= block.size - rounding.up(block.requested);
   if (block.kind != Kind::device)
     usage.kinds[static_cast<size_t>(block.kind)].live -= block.requested;
-  block.traits &= ~(has_slack | annotated);
+  block.traits &= ~(has_slack | annotated | of_other_kind);
 }
 
-bool Heap::oldest_has_aged() {
-  stock.clock = coarse_now();
-  const Block* oldest = stock.oldest_idle();
-  return oldest != nullptr &&
-         stock.clock - static_cast<Nanoseconds>(oldest->serial) > Allowance::unused_after;
+bool Heap::note_time_and_check_age(Block& newest) {
+  newest.serial = stock.clock = coarse_now();
+  return stock.clock - static_cast<Nanoseconds>(stock.oldest_idle()->serial) >
+         Allowance::unused_after;
 }
 
 Block& Heap::adopt(Block& block, Heap& from) {

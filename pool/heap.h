@@ -18,11 +18,11 @@ struct Quotas {
 
 class alignas(cache_line) Heap {
  public:
-  Heap(Usage& usage, Rounding rounding) : usage(usage), rounding(rounding), stock(records, usage) {}
+  explicit Heap(Rounding rounding) : rounding(rounding), stock(records, usage) {}
 
   // Guards all that follows. Under it only event calls are made: none waits or allocates.
   SpinLock lock;
-  Usage& usage;
+  Usage usage;
   const Rounding rounding;
   Quotas quotas;
   size_t slack = 0;  // in live blocks, beyond the device's own rounding
@@ -45,11 +45,12 @@ class alignas(cache_line) Heap {
     block.kind = kind;
     block.stream = stream;
     block.serial = usage.allocations += 1;
-    if (size > rounded) {
+    if (size > rounded) [[unlikely]] {
       block.traits |= has_slack;
       slack += size - rounded;
     }
     if (kind != Kind::device) {
+      block.traits |= of_other_kind;
       KindUsage& by_kind = usage.kinds[static_cast<size_t>(kind)];
       by_kind.live += requested;
       by_kind.allocations += 1;
@@ -62,15 +63,17 @@ class alignas(cache_line) Heap {
     usage.frees += 1;
     usage.live -= block.requested;
     usage.used -= block.size;
-    if (block.has(has_slack | annotated) || block.kind != Kind::device) take_back_unusual(block);
+    if (block.traits != 0) [[unlikely]] {
+      take_back_unusual(block);
+    }
   }
 
   // Takes back a block that nothing is using. True if the pool should now be trimmed.
   [[gnu::always_inline]] bool cache_whole(Block& block) {
     take_back(block);
-    const bool has_aged = quotas.watch_age && oldest_has_aged();
-    stock.add_idle_whole(block);
-    return usage.idle > quotas.idle || has_aged;
+    stock.link_idle_whole(block);
+    if ((usage.idle += block.size) > quotas.idle) return true;
+    return quotas.watch_age && note_time_and_check_age(block);
   }
 
   // For the holder of a claim.
@@ -90,7 +93,7 @@ class alignas(cache_line) Heap {
 
  private:
   void take_back_unusual(Block& block);
-  bool oldest_has_aged();
+  bool note_time_and_check_age(Block& newest);
 };
 
 }  // namespace vramshim

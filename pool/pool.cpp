@@ -14,7 +14,8 @@ Heap& Pool::heap() {
   if (Heap* known = heap_of_slot_[slot]) return *known;
   const std::lock_guard lock(mutex_);
   if (heap_of_slot_[slot] == nullptr) {
-    heaps_.push_back(std::make_unique<Heap>(account.usage[slot], policy.rounding));
+    heaps_.push_back(std::make_unique<Heap>(policy.rounding));
+    account.usage[heaps_.size() - 1] = &heaps_.back()->usage;
     heap_of_slot_[slot] = heaps_.back().get();
   }
   return *heap_of_slot_[slot];

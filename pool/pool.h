@@ -122,8 +122,9 @@ class Pool {
 
   Status make_room(Attempt& attempt);
   Victim take_victim(Heap& heap, Block& block);
-  size_t take_oldest(Victims& victims, size_t bytes);
-  size_t take_pending(Victims& victims, size_t bytes);
+  void take_idle(Victims& victims, size_t bytes);
+  void take_all_idle(Victims& victims);
+  void take_pending(Victims& victims, size_t bytes);
   Status evict(const Victims& victims, Exclusive& lock, size_t* freed = nullptr);
   Status await_pending(Exclusive& lock, std::shared_lock<std::shared_mutex>& lifetimes);
   Heap* heap_with_oldest_idle();

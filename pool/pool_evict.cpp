@@ -46,24 +46,40 @@ Pool::Victim Pool::take_victim(Heap& heap, Block& block) {
   return {&heap, &block};
 }
 
-size_t Pool::take_oldest(Victims& victims, size_t bytes) {
-  size_t taken = 0;
-  while (taken < bytes) {
-    Heap* heap = heap_with_oldest_idle();
-    Block* block = heap != nullptr ? heap->stock.oldest_idle() : nullptr;
-    if (block == nullptr && policy.mode == PoolMode::arena && !heaps_.empty()) {
-      heap = heaps_.front().get();
-      block = heap->stock.free_chunk();
+// Each block given back may cost a miss, whatever its size, and the oldest are the least likely to.
+// So they go by size times age.
+void Pool::take_idle(Victims& victims, size_t bytes) {
+  constexpr size_t most_weighed = 4096;
+  std::vector<std::pair<double, Victim>> weighed;
+  for (const auto& heap : heaps_) {
+    const size_t first = weighed.size();
+    for (Block& block : heap->stock.evictable()) {
+      if (weighed.size() - first == most_weighed) break;
+      weighed.push_back({static_cast<double>(block.size), {heap.get(), &block}});
     }
-    if (block == nullptr) break;
+    for (size_t i = first; i < weighed.size(); ++i)
+      weighed[i].first *= static_cast<double>(weighed.size() - i);
+  }
+  const auto weight = [](const auto& entry) { return entry.first; };
+  std::ranges::make_heap(weighed, {}, weight);
+  size_t taken = 0;
+  for (; taken < bytes && !weighed.empty(); weighed.pop_back()) {
+    std::ranges::pop_heap(weighed, {}, weight);
+    const auto [heap, block] = weighed.back().second;
     taken += block->size;
     victims.push_back(take_victim(*heap, *block));
   }
-  return taken;
+}
+
+void Pool::take_all_idle(Victims& victims) {
+  for (const auto& heap : heaps_) {
+    while (Block* block = heap->stock.oldest_idle()) victims.push_back(take_victim(*heap, *block));
+    while (Block* chunk = heap->stock.free_chunk()) victims.push_back(take_victim(*heap, *chunk));
+  }
 }
 
 // For use during a capture, when no fence can be polled: the driver's own free does the waiting.
-size_t Pool::take_pending(Victims& victims, size_t bytes) {
+void Pool::take_pending(Victims& victims, size_t bytes) {
   size_t taken = 0;
   for (const auto& heap : heaps_) {
     std::vector<Block*> chosen;
@@ -76,7 +92,6 @@ size_t Pool::take_pending(Victims& victims, size_t bytes) {
     });
     for (Block* block : chosen) victims.push_back(take_victim(*heap, *block));
   }
-  return taken;
 }
 
 // A block stays charged until the driver's free returns. One that it will not free stays cached.
@@ -177,12 +192,14 @@ Status Pool::make_room(Attempt& attempt) {
                                             : minus_or_zero(attempt.device_shortfall, given_back);
     if (shortfall == 0) return success;
 
-    // Free chunks all go, so that the arena can grow into one large one.
     Victims victims;
-    const bool grows_arena = attempt.cacheable && is_arena_request(request);
-    if (take_oldest(victims, grows_arena ? unlimited : shortfall) == 0 && !may_poll) {
-      take_pending(victims, shortfall);
+    // Free chunks all go, so that the arena can grow into one large one.
+    if (policy.mode == PoolMode::arena) {
+      take_all_idle(victims);
+    } else {
+      take_idle(victims, shortfall);
     }
+    if (victims.empty() && !may_poll) take_pending(victims, shortfall);
     const bool others_are_busy = evicting_ > 0 || (attempt.by_cap && account.ledger.promised() > 0);
     const bool waits_for_pending = may_poll && attempt.could_fit;
     Status status = success;
@@ -226,7 +243,7 @@ size_t Pool::release(std::optional<StreamScope> only) {
       for (const auto& heap : heaps_) heap->stock.collect(true);
       unfinished = any_pending(heaps_, &horizon);
     }
-    if (!only) take_oldest(victims, unlimited);
+    if (!only) take_all_idle(victims);
     if (evict(victims, lock, &freed) != success || !unfinished ||
         await_pending(lock, lifetimes) != success) {
       return freed;

@@ -18,8 +18,8 @@ struct Rounding {
 
   // For a size that will only be looked up.
   constexpr size_t up_or_wrap(size_t bytes) const {
-    const size_t step = bytes <= small_limit ? small_step : large_step;
-    return (bytes + step - 1) & ~(step - 1);
+    const size_t last = bytes - 1;
+    return (last | (last < small_limit ? small_step - 1 : large_step - 1)) + 1;
   }
   size_t up(size_t bytes) const {
     return round_up(bytes, bytes <= small_limit ? small_step : large_step);

@@ -2,6 +2,8 @@
 // Pool's general methods would do, and declines whatever is unusual.
 #pragma once
 
+#include <bit>
+
 #include "pool/capture_gate.h"
 #include "pool/pool.h"
 
@@ -16,31 +18,40 @@ class Seat {
     shelf_ = &heap_->records.shelf(context, {});
   }
 
-  // 0 if declined. `rounded` may have wrapped round to 0.
-  [[gnu::always_inline]] Address allocate(size_t bytes, size_t rounded) {
+  Pool& pool() const { return *pool_; }
+
+  // After `may_be_peak`, the caller tells the pool.
+  enum class Outcome { declined, served, may_be_peak };
+
+  // `rounded` may have wrapped round to 0.
+  template <class Pointer>
+  [[gnu::always_inline]] Outcome allocate(size_t bytes, size_t rounded, Pointer& output) noexcept {
     Heap& heap = *heap_;
+    Bins& bins = shelf_->idle;
     heap.lock.lock();
-    Block* block = shelf_->idle.exactly(rounded);
-    if (block == nullptr) [[unlikely]] {
-      block = larger_block(bytes, rounded);
+    SameSize* fitting = &bins.of_size(rounded);
+    if (fitting->empty()) [[unlikely]] {
+      fitting = larger_blocks(heap, bins, bytes, rounded);
     }
-    if (block == nullptr || CaptureGate::capture_is_open()) [[unlikely]] {
+    if (fitting == nullptr || CaptureGate::capture_is_open()) [[unlikely]] {
       heap.lock.unlock();
-      return 0;
+      return Outcome::declined;
     }
-    heap.stock.remove_idle_whole(*block);
-    block->requested = bytes;
-    const Address base = block->base;
-    const bool may_be_peak = heap.hand_out(*block, Kind::device, default_stream, rounded);
+    Block& block = fitting->front();
+    Stock::unlink_idle_whole(block);
+    heap.usage.idle -= block.size;
+    block.requested = bytes;
+    output = std::bit_cast<Pointer>(block.base);
+    if (heap.hand_out(block, Kind::device, default_stream, rounded)) [[unlikely]] {
+      heap.lock.unlock();
+      return Outcome::may_be_peak;
+    }
     heap.lock.unlock();
-    if (may_be_peak) [[unlikely]] {
-      pool_->note_peak();
-    }
-    return base;
+    return Outcome::served;
   }
 
   // Null if declined. Else the caller waits for the context, and then calls one of the next two.
-  [[gnu::always_inline]] Block* claim(Address address) {
+  [[gnu::always_inline]] Block* claim(Address address) noexcept {
     Heap& heap = *heap_;
     const std::lock_guard lock(heap.lock);
     Block* block = Records::as_block(heap.records.index.starting_at(address));
@@ -53,15 +64,14 @@ class Seat {
     return block;
   }
 
-  [[gnu::always_inline]] void cache(Block& block) {
+  // If true, the caller trims the pool.
+  [[gnu::always_inline]] bool cache(Block& block) noexcept {
     Heap& heap = *heap_;
     heap.lock.lock();
     --heap.waits_in_progress;
     const bool needs_trim = !heap.bury_if_orphaned(block) && heap.cache_whole(block);
     heap.lock.unlock();
-    if (needs_trim) [[unlikely]] {
-      pool_->trim();
-    }
+    return needs_trim;
   }
 
   void unclaim(Block& block) {
@@ -71,10 +81,11 @@ class Seat {
   }
 
  private:
-  [[gnu::noinline]] Block* larger_block(size_t bytes, size_t rounded) {
-    Block* block = rounded == 0 ? nullptr : shelf_->idle.smallest_from(bytes);
-    const bool fits = block != nullptr && block->size <= largest_fit(rounded, heap_->spare_slack());
-    return fits ? block : nullptr;
+  [[gnu::noinline]] static SameSize* larger_blocks(Heap& heap, Bins& bins, size_t bytes,
+                                                   size_t rounded) {
+    const Block* block = rounded == 0 ? nullptr : bins.smallest_from(bytes);
+    const bool fits = block != nullptr && block->size <= largest_fit(rounded, heap.spare_slack());
+    return fits ? &bins.of_size(block->size) : nullptr;
   }
 
   Pool* pool_ = nullptr;

@@ -17,25 +17,25 @@ class Stock {
   // Returns the block, or the larger one that it merged into.
   Block& add_idle(Block& block) {
     if (block.has(piece)) return add_idle_piece(block);
-    add_idle_whole(block);
+    link_idle_whole(block);
+    usage_.idle += block.size;
     return block;
   }
-  [[gnu::always_inline]] void add_idle_whole(Block& block) {
+  // These two leave `usage.idle` to the caller, which can reach it with fewer instructions.
+  [[gnu::always_inline]] void link_idle_whole(Block& block) {
     block.state = State::idle;
     block.serial = clock;
     block.shelf->idle.insert(block);
     oldest_first_.push_back(block);
-    usage_.idle += block.size;
   }
+  [[gnu::always_inline]] static void unlink_idle_whole(Block& block) {
+    unlink_linked(block.in_bin);
+    unlink_linked(block.in_queue);
+  }
+
   void add_on_stream(Block& block, StreamId stream, Fence fence);
   void add_deferred(Block& block, Fence fence);
 
-  [[gnu::always_inline]] void remove_idle_whole(Block& block) {
-    BlockList<&Block::in_bin>::node_algorithms::unlink(block.in_bin.this_ptr());
-    BlockQueue::node_algorithms::unlink(block.in_queue.this_ptr());
-    block.in_bin.this_ptr()->next_ = block.in_queue.this_ptr()->next_ = nullptr;
-    usage_.idle -= block.size;
-  }
   void remove(Block& block) {
     block.in_bin.unlink();
     block.in_queue.unlink();
@@ -46,6 +46,7 @@ class Stock {
   // Removes the first `size` bytes of a piece. The rest keeps its place and its fence.
   void remove_front(Block& block, size_t size);
 
+  BlockQueue& evictable() { return oldest_first_; }
   Block* oldest_idle() { return oldest_first_.empty() ? nullptr : &oldest_first_.front(); }
   Block* free_chunk() { return free_chunks_.empty() ? nullptr : &free_chunks_.front(); }
 

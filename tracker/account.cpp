@@ -12,13 +12,13 @@ std::atomic<const Account*> newest_account = nullptr;
 
 Totals Account::totals() const {
   Totals sum;
-  for (const Usage& part : usage) {
-    sum.live += part.live;
-    sum.used += part.used;
-    sum.idle += part.idle;
-    sum.cached += part.idle + part.held_back;
-    sum.allocations += part.allocations;
-    sum.frees += part.frees;
+  for (size_t i = 0; const Usage* part = usage[i]; ++i) {
+    sum.live += part->live;
+    sum.used += part->used;
+    sum.idle += part->idle;
+    sum.cached += part->idle + part->held_back;
+    sum.allocations += part->allocations;
+    sum.frees += part->frees;
   }
   return sum;
 }
@@ -28,9 +28,9 @@ std::array<KindTotals, kind_names.size()> Account::totals_by_kind() const {
   std::array<KindTotals, kind_names.size()> sums{{{all.live, all.allocations}}};
   KindTotals& remainder = sums.front();
   for (size_t kind = 1; kind < sums.size(); ++kind) {
-    for (const Usage& part : usage) {
-      sums[kind].live += part.kinds[kind].live;
-      sums[kind].allocations += part.kinds[kind].allocations;
+    for (size_t i = 0; const Usage* part = usage[i]; ++i) {
+      sums[kind].live += part->kinds[kind].live;
+      sums[kind].allocations += part->kinds[kind].allocations;
     }
     remainder.live = minus_or_zero(remainder.live, sums[kind].live);
     remainder.allocations = minus_or_zero(remainder.allocations, sums[kind].allocations);

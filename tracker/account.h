@@ -37,7 +37,7 @@ struct KindUsage {
 };
 
 // The counters that a cache hit changes. Each thread slot has its own.
-struct alignas(cache_line) Usage {
+struct Usage {
   Figure live;       // as requested
   Figure used;       // as rounded
   Figure idle;       // cached in whole blocks that could be evicted now
@@ -67,7 +67,7 @@ struct KindTotals {
 struct Account {
   Account(DeviceIdentity identity, size_t cap) : device(std::move(identity)), ledger(cap) {}
 
-  std::array<Usage, thread_slots> usage;
+  std::array<std::atomic<const Usage*>, thread_slots + 1> usage{};  // ends with a null
   const DeviceIdentity device;
   Ledger ledger;
   Figure peak_live;

@@ -58,10 +58,12 @@ Status allocate_from_vendor_pool(DeviceContext& context, const StreamWish& wish,
                                  Obtain vendor_call) {
   Vendor& vendor = context.vendor;
   const bool is_graph_node = CaptureGate::capture_is_open() && vendor.is_capturing(wish.stream);
-  void* pool =
-      wish.vendor_pool != nullptr ? wish.vendor_pool : context.device.vendor_pools.current_pool();
-  Device* device =
-      is_graph_node || pool == nullptr ? nullptr : device_with_pool(vendor, context.device, pool);
+  void* pool = wish.vendor_pool != nullptr
+                   ? wish.vendor_pool
+                   : insist([&] { return context.device.vendor_pools.current_pool(); });
+  Device* device = is_graph_node || pool == nullptr
+                       ? nullptr
+                       : insist([&] { return device_with_pool(vendor, context.device, pool); });
   if (device == nullptr) {
     grant.bytes = wish.bytes;
     return vendor_call(wish.bytes, grant);
@@ -80,23 +82,28 @@ Status allocate_from_vendor_pool(DeviceContext& context, const StreamWish& wish,
 Status charge(Vendor& vendor, Pool& pool, Request request, Grant& grant) {
   process::announce();
   const Obtain vendor_call = request.obtain;
+  bool vendor_was_asked = false;
   const auto obtain = [&](size_t bytes, Grant& block) {
+    vendor_was_asked = true;
     return vendor.tentatively([&] { return vendor_call(bytes, block); });
   };
   request.obtain = obtain;
   const Status status = pool.allocate(request, grant);
-  if (status == out_of_memory) {
-    const bool is_plain = request.kind == Kind::device || request.kind == Kind::pitched ||
-                          request.kind == Kind::special;
-    grant.nulls_output = vendor.habits.out_of_memory_nulls_output &&
-                         (!is_plain || request.bytes <= pool.account.device.total_bytes);
-    vendor.leave_out_of_memory_error();
+  if (status != out_of_memory) return status;
+  const bool can_oversubscribe = request.kind == Kind::managed || request.kind == Kind::registered;
+  if (request.bytes > pool.account.device.total_bytes && !can_oversubscribe) {
+    // No device could grant it, and the vendor may find another fault with it first.
+    if (const Status own = vendor_call(request.bytes, grant); own != success) return own;
+    request.context->evict(grant.base, request.kind);
   }
+  grant.nulls_output = vendor.habits.out_of_memory_nulls_output &&
+                       (!vendor_was_asked || request.kind == Kind::stream_ordered);
+  vendor.leave_out_of_memory_error();
   return status;
 }
 
 Status allocate(Vendor& vendor, const Wish& wish, Grant& grant, Obtain vendor_call) {
-  DeviceContext* context = vendor.current_context();
+  DeviceContext* context = insist([&] { return vendor.current_context(); });
   if (context == nullptr) return vendor_call(wish.bytes, grant);
   Status status = success;
   if (wish.kind == Kind::managed && !process::knobs().count_managed) {
@@ -120,7 +127,7 @@ Wish pitched_wish(const Vendor& vendor, size_t width, size_t height, size_t dept
 
 Status allocate_on_stream(Vendor& vendor, const StreamWish& wish, Grant& grant,
                           Obtain vendor_call) {
-  DeviceContext* context = vendor.context_of(wish.stream);
+  DeviceContext* context = insist([&] { return vendor.context_of(wish.stream); });
   if (context == nullptr) return vendor_call(wish.bytes, grant);
   const Status status = our_pool_serves(wish, context->device)
                             ? allocate_from_our_pool(*context, wish, grant)

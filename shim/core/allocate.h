@@ -6,6 +6,13 @@
 
 namespace vramshim {
 
+// What we cannot place goes to the vendor uncounted, which one passing failure must not bring
+// about.
+auto* insist(const auto& look_up) {
+  auto* found = look_up();
+  return found != nullptr ? found : look_up();
+}
+
 struct Wish {
   Kind kind = Kind::device;
   size_t bytes = 0;

@@ -81,10 +81,11 @@ class Free {
     if (!block_.has(piece) && block_.kind != Kind::stream_ordered && !has_users) return by_driver();
     vendor_.current_context();  // on HIP, any call that succeeds sets the last error
     if (call_.stream == nullptr || !vendor_.is_capturing(*call_.stream)) return park();
+    if (!vendor_.habits.graphs_free_any_memory) return as_bad_pointer();
     pool_.unclaim(block_);
     log(LogLevel::info, "a graph cannot free pooled memory: {} stay allocated",
         format_size(block_.requested));
-    return vendor_.habits.captured_free_of_outside_memory;
+    return success;
   }
 
   Status on_stream() {
@@ -119,7 +120,7 @@ class Free {
   Status after_wait() {
     if (const Status status = owner_.wait(); status != success) {
       if (!block_.has(piece)) return by_driver();
-      park();
+      pool_.unclaim(block_);
       return status;
     }
     Fence fence;

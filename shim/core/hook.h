@@ -21,14 +21,15 @@ class RealFunction {
   const char* name() const { return name_; }
 
   // These are null if the library is not loaded, or is too old to have it.
-  void* next() {
+  [[gnu::always_inline]] void* next() {
     void* known = next_.load(std::memory_order_relaxed);
     return known != nullptr ? known : find_next();
   }
   void* own();
 
  protected:
-  Status absence() { return library_.is_loaded() ? not_supported : not_initialised; }
+  void* found() const { return next_.load(std::memory_order_relaxed); }
+  [[gnu::cold]] Status absence() { return library_.is_loaded() ? not_supported : not_initialised; }
 
  private:
   void* find_next();
@@ -46,6 +47,10 @@ class Real : public RealFunction {
   using RealFunction::RealFunction;
 
   Status operator()(Args... args) { return call(next(), args...); }
+  // For one that has been found already.
+  Status call_found(Args... args) {
+    return reinterpret_cast<Status (*)(Args...)>(found())(args...);
+  }
   Status call(void* function, Args... args) {
     if (function == nullptr) [[unlikely]] {
       return absence();

@@ -16,11 +16,11 @@ class ShortWay {
  public:
   [[gnu::always_inline]] static Status allocate(Pointer* output, size_t bytes) {
     if (is_open(place_.allocates_in) && output != nullptr) [[likely]] {
-      if (const Address base = place_.seat.allocate(bytes, Api::rounding.up_or_wrap(bytes)))
-          [[likely]] {
-        *output = from_address<Pointer>(base);
+      const auto outcome = place_.seat.allocate(bytes, Api::rounding.up_or_wrap(bytes), *output);
+      if (outcome == Seat::Outcome::served) [[likely]] {
         return success;
       }
+      if (outcome == Seat::Outcome::may_be_peak) return tell_pool<&Pool::note_peak>();
     }
     return long_way<Api::real_allocate, allocate_and_sit>(output, bytes);
   }
@@ -30,11 +30,11 @@ class ShortWay {
     if (block == nullptr) [[unlikely]] {
       return long_way<Api::real_free, free_generally<false>>(pointer);
     }
-    if (Api::real_wait() != success) [[unlikely]] {
+    if (Api::real_wait.call_found() != success) [[unlikely]] {
       place_.seat.unclaim(*block);
       return long_way<Api::real_free, free_generally<true>>(pointer);
     }
-    return cache(*block);
+    return place_.seat.cache(*block) ? tell_pool<&Pool::trim>() : success;
   }
 
  private:
@@ -53,9 +53,10 @@ class ShortWay {
     return dispatch<real, hook>(args...);
   }
 
-  [[gnu::always_inline]] static Status cache(Block& block) {
-    const InsideShim inside;  // a trim calls the vendor
-    place_.seat.cache(block);
+  template <void (Pool::*news)()>
+  [[gnu::noinline, gnu::cold]] static Status tell_pool() {
+    const InsideShim inside;
+    (place_.seat.pool().*news)();
     return success;
   }
 
@@ -66,7 +67,8 @@ class ShortWay {
                       [](Pointer* into, size_t size) { return Api::real_allocate(into, size); });
     if (status != success || knobs.pool != PoolMode::blocks || knobs.fill != Fill::none)
       return status;
-    if (DeviceContext* context = Api::vendor().current_context()) {
+    DeviceContext* context = Api::vendor().current_context();
+    if (context != nullptr && Api::real_wait.next() != nullptr) {
       place_ = {context->handle,
                 knobs.free_waits ? context->handle : nullptr,
                 {context->device.pool, *context}};

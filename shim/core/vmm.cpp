@@ -18,7 +18,9 @@ struct VirtualMemory::Charge {
 
 Status VirtualMemory::create(std::optional<int> index, size_t bytes, const Handle* handle,
                              Call vendor_call) {
-  Device* device = index && bytes > 0 && handle != nullptr ? vendor_.device(*index) : nullptr;
+  Device* device = index && bytes > 0 && handle != nullptr
+                       ? insist([&] { return vendor_.device(*index); })
+                       : nullptr;
   if (device == nullptr) return vendor_call();
   const Address number = ++charges_made_;
   const auto obtain = [&](size_t, Grant& made) {

@@ -22,7 +22,7 @@ constexpr Habits cuda_habits{
 
     .reset_spares_pools = true,
     .first_buffer_id = uint64_t{1} << 62,
-    .captured_free_of_outside_memory = invalid_value,
+
 };
 
 std::string format_uuid(const char (&bytes)[16]) {

@@ -16,7 +16,7 @@ struct Plain {
   static Vendor& vendor() { return driver(); }
   static bool is_current(void* context) {
     CUcontext current;
-    return real_cuCtxGetCurrent(&current) == success && current == context;
+    return real_cuCtxGetCurrent.call_found(&current) == success && current == context;
   }
 };
 

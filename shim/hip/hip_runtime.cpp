@@ -24,6 +24,7 @@ constexpr Habits hip_habits{
     .out_of_memory_nulls_output = true,
     .reset_spares_host_memory = true,
     .first_buffer_id = uint64_t{1} << 31,
+    .graphs_free_any_memory = true,
 };
 
 constexpr int graph_memory_reserved = 2;  // not in ROCm 5.2's headers

@@ -17,7 +17,8 @@ struct Plain {
   // Like the call that it stands in for, this clears the last error up to ROCm 6.
   static bool is_current(void* device) {
     int current;
-    return real_hipGetDevice(&current) == success && current == static_cast<Device*>(device)->index;
+    return real_hipGetDevice.call_found(&current) == success &&
+           current == static_cast<Device*>(device)->index;
   }
 };
 

@@ -58,5 +58,5 @@ TEST_CASE("the bins give the best fit through many more sizes than they keep") {
     taken.in_bin.unlink();
     insert(taken);
   }
-  CHECK(bins.exactly(0) == nullptr);
+  CHECK(bins.of_size(0).empty());
 }
