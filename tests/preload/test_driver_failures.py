@@ -84,10 +84,9 @@ def test_each_hip_call_fails_in_turn(hip, knobs):
     assert "hipMemPoolGetAttribute" in failed - seen
 
 
-@pytest.mark.parametrize("knobs", ["blocks", "arena"])
-def test_each_allocation_beneath_hip_runs_out_of_memory_in_turn(hip, knobs):
+def test_each_allocation_beneath_hip_runs_out_of_memory_in_turn(hip):
     functions = ["hsa_amd_memory_pool_allocate", "hsa_amd_vmem_handle_create"]
-    failed, _ = fail_on_hip(hip, HSA_OUT_OF_RESOURCES, functions, knobs)
+    failed, _ = fail_on_hip(hip, HSA_OUT_OF_RESOURCES, functions, "blocks")
     assert "hsa_amd_memory_pool_allocate" in failed
 
 

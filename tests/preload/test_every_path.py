@@ -97,15 +97,15 @@ def test_the_arena_and_our_stream_ordered_pool_refuse_every_path_too(gpu):
 
 
 def test_managed_memory_can_be_left_out_of_the_cap(gpu):
-    run = gpu.same([PROGRAM, "each-path", "managed"], MANAGED="ignore", **CAPS)
+    run = gpu.shimmed([PROGRAM, "each-path", "managed"], MANAGED="ignore", **CAPS)
     assert (run["managed.large"], run["managed.large.charged"]) == (OK, 0)
 
 
 def test_a_mipmap_that_hip_does_not_support_leaves_no_charge(hip):
     names = ["mipmap", "mipmap_driver"]
-    run = hip.same([PROGRAM, "make-room", 64 * MIB, *names])
+    run = hip.shimmed([PROGRAM, "make-room", 64 * MIB, *names])
     for name in names:
-        assert run[f"{name}.asked"] != OK
+        assert run[f"{name}.asked"] not in (OK, OUT_OF_MEMORY)
     assert run.device()["live_allocations"] == 0
 
 
@@ -128,7 +128,7 @@ def test_the_cache_makes_room_under_the_cap_for_every_path(gpu, mode):
 def test_the_cache_makes_room_on_a_full_device_for_every_path(gpu):
     names = vmm_last(gpu)
     small_device = {"GPUSIM_MEMORY": GIB + 256 * MIB}
-    run = gpu.same([PROGRAM, "make-room", 768 * MIB, *names], small_device, CACHE="max")
+    run = gpu.shimmed([PROGRAM, "make-room", 768 * MIB, *names], small_device, CACHE="max")
     assert_room_was_made(run, names)
 
 

@@ -4,7 +4,6 @@ import pytest
 
 PROGRAM = "coverage/coverage"
 MODES = ["blocks", "arena", "off"]
-every_mode = pytest.mark.parametrize("mode", MODES)
 
 
 def differences(run, native):
@@ -36,14 +35,17 @@ def test_live_freed_and_foreign_pointers_get_the_native_answers(gpu):
             assert (account["cache_hits"] > 0) == (mode != "off")
 
 
-@every_mode
-def test_a_reset_forgets_the_pointers_of_that_device_alone(gpu, mode):
-    run = gpu.same([PROGRAM, "query-after-reset"], POOL=mode)
-    assert (run["forgotten"], run["other_is_kept"], run["new_size"]) == (1, 1, 700)
-    assert [run.device(index)["live_bytes"] for index in (0, 1)] == [700, 1000]
+def test_a_reset_forgets_the_pointers_of_that_device_alone(gpu):
+    command = [PROGRAM, "query-after-reset"]
+    native = gpu.native(command)
+    for mode in MODES:
+        run = gpu.shimmed(command, POOL=mode)
+        assert differences(run, native) == [], mode
+        assert (run["forgotten"], run["other_is_kept"], run["new_size"]) == (1, 1, 700)
+        assert [run.device(index)["live_bytes"] for index in (0, 1)] == [700, 1000]
 
 
-@every_mode
+@pytest.mark.parametrize("mode", MODES)
 def test_a_query_is_steady_while_other_threads_allocate_query_and_free(gpu, mode):
     turns = ["take-turns"] if gpu.name == "hip" else []
     run = gpu.shimmed([PROGRAM, "query-from-threads", *turns], POOL=mode)

@@ -2,6 +2,7 @@
 // HIP's own functions. For one thread only.
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <stdbool.h>
 #include <string.h>
 
 #include "tests/sim/control.h"
@@ -24,14 +25,21 @@ struct entry {
   int skip, count, code;
 };
 
-#define DEFINE(function)                                                              \
-  static struct entry entry_##function = {.name = #function};                         \
-  int function(long a, long b, long c, long d, long e, long f) {                      \
-    struct entry* entry = &entry_##function;                                          \
-    entry->calls++;                                                                   \
-    if (entry->count > 0 && entry->skip-- <= 0 && entry->count--) return entry->code; \
-    if (!entry->next) entry->next = dlsym(RTLD_NEXT, #function);                      \
-    return entry->next(a, b, c, d, e, f);                                             \
+static bool should_fail(struct entry* entry) {
+  entry->calls++;
+  if (entry->count == 0) return false;
+  if (entry->skip-- > 0) return false;
+  entry->count--;
+  return true;
+}
+
+#define DEFINE(function)                                         \
+  static struct entry entry_##function = {.name = #function};    \
+  int function(long a, long b, long c, long d, long e, long f) { \
+    struct entry* entry = &entry_##function;                     \
+    if (should_fail(entry)) return entry->code;                  \
+    if (!entry->next) entry->next = dlsym(RTLD_NEXT, #function); \
+    return entry->next(a, b, c, d, e, f);                        \
   }
 FUNCTIONS(DEFINE)
 

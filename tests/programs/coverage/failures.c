@@ -132,11 +132,19 @@ void fail_in_new_processes(char** arguments) {
   fail_each(arguments, run_in_new_process);
 }
 
+static void use_default_stream(void) {
+  struct busy_work work;
+  start_work(&work, NULL, 0);
+  CHECK(gpu_wait());
+  while (!work.done) usleep(100);
+}
+
 // For HIP, which is slow to start.
 void fail_in_one_process(char** arguments) {
   cap = number(arguments[0]);
   start();
   // What the runtime takes for itself at first use is left out of the counts.
+  use_default_stream();
   workload(paths_in(arguments));
   free_held();
   held_at_start = pinned_in_driver() + driver_counters(0).bytes;

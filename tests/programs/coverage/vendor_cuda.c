@@ -24,8 +24,8 @@ int pool_trim(void* pool) { return cuMemPoolTrimTo(pool, 0); }
 int pool_destroy(void* pool) { return cuMemPoolDestroy(pool); }
 
 int pool_allocate(void** pointer, size_t bytes, void* pool) {
-  return pool ? cuMemAllocFromPoolAsync((CUdeviceptr*)pointer, bytes, pool, the_stream())
-              : cuMemAllocAsync((CUdeviceptr*)pointer, bytes, the_stream());
+  if (pool) return cuMemAllocFromPoolAsync((CUdeviceptr*)pointer, bytes, pool, the_stream());
+  return cuMemAllocAsync((CUdeviceptr*)pointer, bytes, the_stream());
 }
 
 int pool_free(void* pointer) { return cuMemFreeAsync((CUdeviceptr)pointer, the_stream()); }

@@ -34,8 +34,8 @@ int pool_trim(void* pool) { return hipMemPoolTrimTo(pool, 0); }
 int pool_destroy(void* pool) { return hipMemPoolDestroy(pool); }
 
 int pool_allocate(void** pointer, size_t bytes, void* pool) {
-  return pool ? hipMallocFromPoolAsync(pointer, bytes, pool, the_stream())
-              : hipMallocAsync(pointer, bytes, the_stream());
+  if (pool) return hipMallocFromPoolAsync(pointer, bytes, pool, the_stream());
+  return hipMallocAsync(pointer, bytes, the_stream());
 }
 
 int pool_free(void* pointer) { return hipFreeAsync(pointer, the_stream()); }
