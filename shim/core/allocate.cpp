@@ -68,8 +68,7 @@ Status allocate_from_vendor_pool(DeviceContext& context, const StreamWish& wish,
     grant.bytes = wish.bytes;
     return vendor_call(wish.bytes, grant);
   }
-  Context* owner = vendor.habits.reset_spares_pools ? nullptr : vendor.any_live_context(*device);
-  if (owner == nullptr) owner = &device->lasting;
+  Context* owner = &vendor.owner_on(*device, Kind::vendor_pool);
   const Status status =
       charge(vendor, device->pool,
              {owner, Kind::vendor_pool, wish.bytes, vendor_call, {}, wish.stream.id, pool}, grant);
@@ -111,7 +110,7 @@ Status allocate(Vendor& vendor, const Wish& wish, Grant& grant, Obtain vendor_ca
     status = with_room_made(vendor, [&] { return vendor_call(wish.bytes, grant); });
   } else {
     Pool& pool = is_host_memory(wish.kind) ? vendor.pinned_pool() : context->device.pool;
-    const bool lasts = wish.kind == Kind::managed && vendor.habits.reset_spares_host_memory;
+    const bool lasts = !is_host_memory(wish.kind) && vendor.habits.outlives_context(wish.kind);
     Context* owner = lasts ? &context->device.lasting : context;
     status = charge(vendor, pool, {owner, wish.kind, wish.bytes, vendor_call, wish.shape}, grant);
   }

@@ -11,7 +11,7 @@ Annotations& Annotations::get() {
 
 Annotations::Note& Annotations::note(const Located& block) {
   Note& found = notes_[key(block)];
-  found.owner = block.context;
+  if (!block.owner().vendor.habits.outlives_context(block.kind)) found.dies_with = block.context;
   return found;
 }
 
@@ -89,7 +89,7 @@ void Annotations::before_stream_destroyed(DeviceContext& context, Stream stream,
 
 void Annotations::forget_context(const DeviceContext& context) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(notes_, [&](const auto& entry) { return entry.second.owner == &context; });
+  std::erase_if(notes_, [&](const auto& entry) { return entry.second.dies_with == &context; });
   for (auto& [key, note] : notes_) {
     std::erase_if(note.users, [&](const User& user) { return user.context == &context; });
   }

@@ -36,7 +36,7 @@ class Annotations {
     Fence last_work;  // empty until the stream is destroyed
   };
   struct Note {
-    const Context* owner = nullptr;
+    const Context* dies_with = nullptr;
     uint64_t buffer_id = 0;
     std::vector<User> users;
   };

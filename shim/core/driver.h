@@ -27,10 +27,9 @@ struct Habits {
   bool every_free_waits = false;           // unless both it and the allocation are stream-ordered
 
   bool out_of_memory_nulls_output = false;
-  bool reset_spares_host_memory = false;  // pinned and managed
-  bool reset_spares_pools = false;        // the vendor's own
-  uint64_t first_buffer_id = 0;           // far above the vendor's own
-  bool graphs_free_any_memory = false;    // and not just what they allocated
+  bool (*outlives_context)(Kind) = nullptr;
+  uint64_t first_buffer_id = 0;         // far above the vendor's own
+  bool graphs_free_any_memory = false;  // and not just what they allocated
 };
 
 class Driver {

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "pool/capture_gate.h"
+#include "shim/core/allocate.h"
 #include "shim/core/annotations.h"
 #include "shim/core/process.h"
 
@@ -89,7 +90,7 @@ class Free {
   }
 
   Status on_stream() {
-    DeviceContext* context = vendor_.context_of(*call_.stream);
+    DeviceContext* context = insist([&] { return vendor_.context_of(*call_.stream); });
     if (context == nullptr) return as_bad_pointer();
     Fence others = other_streams(nullptr);
     const bool is_this_stream_alone = others.is_empty();

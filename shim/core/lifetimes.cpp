@@ -86,7 +86,7 @@ Status destroy_context(DeviceContext& context, Call vendor_call, FunctionRef<boo
   Annotations::get().forget_context(context);
   context.device.pool.forget_context(context);
   Vendor& vendor = context.vendor;
-  if (!vendor.habits.reset_spares_host_memory) vendor.pinned_pool().forget_context(context);
+  if (!vendor.habits.outlives_context(Kind::pinned)) vendor.pinned_pool().forget_context(context);
   OpenCaptures::get().end(&context, std::nullopt);
   return status;
 }

@@ -70,6 +70,11 @@ DeviceContext* Vendor::any_live_context(const Device& device) {
       [&](const DeviceContext& context) { return &context.device == &device; });
 }
 
+Context& Vendor::owner_on(Device& device, Kind kind) {
+  DeviceContext* context = habits.outlives_context(kind) ? nullptr : any_live_context(device);
+  return context != nullptr ? *context : device.lasting;
+}
+
 std::vector<Pool*> Vendor::pools() {
   std::vector<Pool*> all;
   for (size_t i = 0; pools_[i] != nullptr; ++i) all.push_back(pools_[i]);

@@ -32,7 +32,10 @@ class Vendor : public Driver {
   DeviceContext& context(Device& device, void* handle);
   // `matches` runs under the lock.
   DeviceContext* find_live_context(FunctionRef<bool(DeviceContext&)> matches);
-  DeviceContext* any_live_context(const Device& device);
+  virtual DeviceContext* any_live_context(const Device& device);
+
+  // For memory on a named device, whichever context is current.
+  Context& owner_on(Device& device, Kind kind);
 
   std::vector<Pool*> pools();
   Device* known_device(int index);

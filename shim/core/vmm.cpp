@@ -9,7 +9,10 @@ struct VirtualMemory::Charge {
   Charge(Pool& pool, Address number) : pool(pool), number(number) {}
   Charge(const Charge&) = delete;
   ~Charge() {
-    pool.give_to_driver(pool.claim_handle(Kind::vmm, number), [] { return success; });
+    // It is gone already if a reset freed it.
+    if (const Sighting claim = pool.claim_handle(Kind::vmm, number)) {
+      pool.give_to_driver(claim, [] { return success; });
+    }
   }
 
   Pool& pool;
@@ -29,7 +32,8 @@ Status VirtualMemory::create(std::optional<int> index, size_t bytes, const Handl
   };
   Grant grant;
   const Status status =
-      charge(vendor_, device->pool, {&device->lasting, Kind::vmm, bytes, obtain}, grant);
+      charge(vendor_, device->pool,
+             {&vendor_.owner_on(*device, Kind::vmm), Kind::vmm, bytes, obtain}, grant);
   if (status != success) return status;
   const std::lock_guard lock(mutex_);
   handles_[*handle] = {std::make_shared<Charge>(device->pool, number), 1};

@@ -20,7 +20,7 @@ constexpr Habits cuda_habits{
     .rounding = rounding,
     .usual_pitch_step = 512,
 
-    .reset_spares_pools = true,
+    .outlives_context = [](Kind kind) { return kind == Kind::vendor_pool || kind == Kind::vmm; },
     .first_buffer_id = uint64_t{1} << 62,
 
 };

@@ -22,7 +22,10 @@ constexpr Habits hip_habits{
     .any_free_takes_any_memory = true,
     .every_free_waits = true,
     .out_of_memory_nulls_output = true,
-    .reset_spares_host_memory = true,
+    .outlives_context =
+        [](Kind kind) {
+          return is_host_memory(kind) || kind == Kind::managed || kind == Kind::array;
+        },
     .first_buffer_id = uint64_t{1} << 31,
     .graphs_free_any_memory = true,
 };
@@ -86,6 +89,10 @@ DeviceContext* HipRuntime::context_for(int index) {
   if (last != nullptr && last->device.index == index && last->is_alive) return last;
   Device* owner = device(index);
   return owner == nullptr ? nullptr : last = &context(*owner, owner);
+}
+
+DeviceContext* HipRuntime::any_live_context(const Device& device) {
+  return context_for(device.index);
 }
 
 DeviceContext* HipRuntime::current_context() {

@@ -25,6 +25,7 @@ class HipRuntime final : public Vendor {
 
   std::optional<DeviceIdentity> describe(int device) override;
   OtherContexts pinned_free_habit() override;
+  DeviceContext* any_live_context(const Device& device) override;
   DeviceContext* current_context() override;
   DeviceContext* context_of(Stream stream) override;
   Status within(DeviceContext& context, Call call) override;
