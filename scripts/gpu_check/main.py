@@ -16,6 +16,7 @@ from . import plan, questions
 from .bench import benchmark
 from .build import ROOT, build, find_nvcc
 from .checks import Checks
+from .differential import random_calls
 from .report import Report
 from .runner import Runner
 from .verdicts import Verdict
@@ -41,6 +42,7 @@ STAGES: dict[str, list[Callable[[Checks], None]]] = {
         lambda checks: checks.compare(plan.COMPARED, [*plan.MODES[1:], plan.POISONED]),
         Checks.fill,
     ],
+    "differential": [random_calls],
     "bench": [benchmark],
     "frameworks": [
         lambda checks: checks.compare(plan.FRAMEWORKS_COMPARED, plan.MODES[:1]),
