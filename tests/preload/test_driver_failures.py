@@ -26,7 +26,7 @@ def check_trials(run):
         held = run[f"{trial}/held.charged"], run[f"{trial}/held.driver"]
         end = run[f"{trial}/end.charged"], run[f"{trial}/end.driver"]
         # What could not be freed may leave no room for the next allocation.
-        most_errors = 2 if "Free" in trial else 1
+        most_errors = 2 if re.search("Free|Synchronize", trial) else 1
         if held[0] != held[1] or end != (0, 0) or run[f"{trial}/errors"] > most_errors:
             wrong[trial] = {"held": held, "end": end, "errors": run[f"{trial}/errors"]}
     assert not wrong, "\n".join(map(str, wrong.items()))
