@@ -16,11 +16,12 @@ Block* best_fit(Bins& bins, const Fit& fit) {
 Block* Heap::find(const Request& request, const Fit& fit) {
   Shelf* shelf = records.find_shelf(*request.context, request.shape);
   if (shelf == nullptr) return nullptr;
-  if (request.kind == Kind::stream_ordered) {
-    Lane* lane = shelf->find_lane(request.stream);
-    if (Block* own = lane == nullptr ? nullptr : best_fit(lane->bins, fit)) return own;
-  }
-  return best_fit(shelf->idle, fit);
+  Lane* lane = request.kind == Kind::stream_ordered ? shelf->find_lane(request.stream) : nullptr;
+  Block* own = lane == nullptr ? nullptr : best_fit(lane->bins, fit);
+  if (own != nullptr && !(own->has(piece) && own->size > fit.rounded)) return own;
+  // Cutting into the stream's large pieces while small idle ones go unused would fragment the arena.
+  Block* idle = best_fit(shelf->idle, fit);
+  return own == nullptr || (idle != nullptr && idle->size < own->size) ? idle : own;
 }
 
 Grant Heap::serve(Block& block, const Request& request, const Fit& fit) {

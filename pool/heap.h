@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/spin_lock.h"
+#include "pool/peak_quota.h"
 #include "pool/stock.h"
 
 namespace vramshim {
@@ -9,8 +10,8 @@ namespace vramshim {
 // A heap's parts of the pool's totals. While it stays within them, no total can pass its peak or
 // its bound, whatever the other heaps do.
 struct Quotas {
-  size_t live = 0;
-  size_t used = 0;
+  PeakQuota live;
+  PeakQuota used;
   size_t slack = 0;
   size_t idle = 0;
   bool watch_age = false;
@@ -56,7 +57,7 @@ class alignas(cache_line) Heap {
       by_kind.allocations += 1;
     }
     const size_t live = usage.live += requested;
-    return (usage.used += size) > quotas.used || live > quotas.live;
+    return (usage.used += size) > quotas.used.most || live > quotas.live.most;
   }
 
   [[gnu::always_inline]] void take_back(Block& block) {
@@ -88,7 +89,9 @@ class alignas(cache_line) Heap {
   // Moves a cached whole block here. It keeps its state but is in no list.
   Block& adopt(Block& block, Heap& from);
 
-  bool may_be_at_new_peak() const { return usage.live > quotas.live || usage.used > quotas.used; }
+  bool may_be_at_new_peak() const {
+    return usage.live > quotas.live.most || usage.used > quotas.used.most;
+  }
   size_t spare_slack() const { return minus_or_zero(quotas.slack, slack); }
 
  private:

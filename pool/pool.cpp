@@ -57,18 +57,20 @@ void Pool::deal_quotas() {
   const Totals totals = account.totals();
   account.peak_live.raise_to(totals.live);
   account.peak_used.raise_to(totals.used);
+  PeakQuota::deal(
+      account.peak_live, heaps_, [](auto& heap) -> size_t { return heap->usage.live; },
+      [](auto& heap) -> auto& { return heap->quotas.live; });
+  PeakQuota::deal(
+      account.peak_used, heaps_, [](auto& heap) -> size_t { return heap->usage.used; },
+      [](auto& heap) -> auto& { return heap->quotas.used; });
+
   const size_t most_idle = device_free_ < policy.headroom ? 0 : allowance_.bytes(account.peak_used);
-  const size_t slack = spare_slack();
-  const size_t ways = heaps_.size();
+  const size_t idle_each = minus_or_zero(most_idle, totals.idle) / heaps_.size();
+  const size_t slack_each = spare_slack() / heaps_.size();
   for (const auto& heap : heaps_) {
-    const Usage& usage = heap->usage;
-    heap->quotas = {
-        .live = usage.live + (account.peak_live - totals.live) / ways,
-        .used = usage.used + (account.peak_used - totals.used) / ways,
-        .slack = heap->slack + slack / ways,
-        .idle = totals.idle > most_idle ? 0 : usage.idle + (most_idle - totals.idle) / ways,
-        .watch_age = allowance_.has_grown(),
-    };
+    heap->quotas.slack = heap->slack + slack_each;
+    heap->quotas.idle = totals.idle > most_idle ? 0 : heap->usage.idle + idle_each;
+    heap->quotas.watch_age = allowance_.has_grown();
   }
 }
 

@@ -133,6 +133,8 @@ class Pool {
 
   template <class Find>
   Sighting search(Find find);
+  template <class Visit>
+  Sighting visit_block_at(Address address, Visit visit);
   void deal_quotas();
 
   // Guards what follows, and the account apart from its usage. Held with every heap's lock, as an

@@ -37,13 +37,24 @@ Sighting Pool::search(Find find) {
   return {};
 }
 
+// All heaps are asked for the base before any is searched for an interior address.
+template <class Visit>
+Sighting Pool::visit_block_at(Address address, Visit visit) {
+  const auto visit_if_any = [&](Heap& heap, Allocation* record) {
+    return record == nullptr ? Sighting{} : visit(heap, *Records::as_block(record));
+  };
+  const Sighting at_base = search(
+      [&](Heap& heap) { return visit_if_any(heap, heap.records.index.starting_at(address)); });
+  if (at_base) return at_base;
+  return search(
+      [&](Heap& heap) { return visit_if_any(heap, heap.records.index.overlapping(address, 1)); });
+}
+
 Sighting Pool::claim(Address address, bool interior_frees) {
-  return search([&](Heap& heap) {
-    Block* block = Records::as_block(heap.records.index.containing(address));
-    if (block == nullptr) return Sighting{};
-    Sighting found = sight(heap, *block, address);
-    found.is_live &= interior_frees || address == block->base;
-    if (found.is_live) begin_claim(heap, *block);
+  return visit_block_at(address, [&](Heap& heap, Block& block) {
+    Sighting found = sight(heap, block, address);
+    found.is_live &= interior_frees || address == block.base;
+    if (found.is_live) begin_claim(heap, block);
     return found;
   });
 }
@@ -59,12 +70,10 @@ Sighting Pool::claim_handle(Kind kind, Address handle) {
 }
 
 Sighting Pool::look_up(Address address, uint8_t traits) {
-  return search([&](Heap& heap) {
-    Block* block = Records::as_block(heap.records.index.containing(address));
-    if (block == nullptr) return Sighting{};
-    const Sighting found = sight(heap, *block, address);
+  return visit_block_at(address, [&](Heap& heap, Block& block) {
+    const Sighting found = sight(heap, block, address);
     // A piece can never go back to the driver, so it cannot count as exported.
-    if (found.is_live) block->traits |= block->has(piece) ? traits & ~exported : traits;
+    if (found.is_live) block.traits |= block.has(piece) ? traits & ~exported : traits;
     return found;
   });
 }

@@ -22,9 +22,13 @@ Fit Pool::fit_for(const Request& request, size_t spare_slack) const {
 }
 
 Status Pool::allocate(const Request& request, Grant& grant) {
-  if (is_cacheable(request) &&
-      (serve_from_own_heap(request, grant, false) || serve_from_own_heap(request, grant, true))) {
-    return success;
+  if (is_cacheable(request)) {
+    // Pending pieces cannot merge with idle ones. Left until nothing else fits, they would scatter
+    // long-lived allocations over the whole arena.
+    const bool collects_first =
+        policy.mode == PoolMode::arena && request.kind != Kind::stream_ordered;
+    if (!collects_first && serve_from_own_heap(request, grant, false)) return success;
+    if (serve_from_own_heap(request, grant, true)) return success;
   }
   return allocate_slowly(request, grant);
 }
@@ -32,12 +36,11 @@ Status Pool::allocate(const Request& request, Grant& grant) {
 bool Pool::serve_from_own_heap(const Request& request, Grant& grant, bool collect) {
   Heap& own = heap();
   std::shared_lock lifetimes(context_lifetimes(), std::defer_lock);
-  if (collect) {
-    if (own.usage.held_back == 0) return false;
-    lifetimes.lock();
-  }
   std::unique_lock lock(own.lock);
-  if (collect) {
+  if (collect && own.stock.has_pending()) {
+    lock.unlock();
+    lifetimes.lock();
+    lock.lock();
     if (const CaptureGate::Pass pass; pass) own.stock.collect(false);
   }
   const Fit fit = fit_for(request, own.spare_slack());

@@ -47,11 +47,6 @@ class Index {
     return found == by_base_.end() ? nullptr : *found;
   }
 
-  Allocation* containing(Address address) {
-    Allocation* exact = starting_at(address);
-    return exact != nullptr ? exact : overlapping(address, 1);
-  }
-
   Allocation* overlapping(Address base, size_t size) {
     auto record = by_address_.upper_bound(base + size - 1);
     if (record == by_address_.begin()) return nullptr;

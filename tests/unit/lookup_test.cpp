@@ -24,12 +24,13 @@ TEST_CASE("the index finds every byte of a record, and no other") {
       record.size = 1 + random() % 4096;
       index.insert(record);
     }
+    if ((index.starting_at(base) != nullptr) != records.contains(base)) FAIL("round " << round);
     const Address probe = random() % (size_t{502} * 4096);
     const auto page = records.find(round_down(probe, 4096));
     const bool inside = page != records.end() && probe - page->first < page->second.size;
-    if (index.containing(probe) != (inside ? &page->second : nullptr)) FAIL("round " << round);
+    if (index.overlapping(probe, 1) != (inside ? &page->second : nullptr)) FAIL("round " << round);
   }
-  CHECK(index.containing(SIZE_MAX) == nullptr);
+  CHECK(index.overlapping(SIZE_MAX, 1) == nullptr);
 }
 
 TEST_CASE("the bins give the best fit through many more sizes than they keep") {
