@@ -218,3 +218,27 @@ def test_the_arena_makes_20_times_fewer_driver_allocations_than_blocks(gpu, sour
     blocks, arena = (driver_allocations(gpu, traces, pool) for pool in ("blocks", "arena"))
     print(f"{gpu.name}, {len(traces)} traces: blocks {blocks}, arena {arena}")
     assert 0 < 20 * arena <= blocks
+
+
+def test_a_finished_free_is_reused_before_fresh_space(gpu):
+    run = gpu.shimmed(
+        script(
+            *("stream s", f"alloc a {MIB}", f"alloc b {MIB}", "free a", "wait s", "read settled b"),
+            f"alloc c {MIB}",
+        ),
+        RESERVE="64MiB",
+        FREE="async",
+    )
+    assert run["c.address"] == run["a.address"]
+
+
+def test_a_small_idle_piece_is_used_before_a_streams_large_one_is_cut(cuda):
+    run = cuda.shimmed(
+        script(
+            *("stream s", f"alloc small {2 * MIB}", f"alloc wall {MIB}"),
+            *(f"async large {32 * MIB} s", "free small", "free-async large s", f"async c {MIB} s"),
+        ),
+        RESERVE="64MiB",
+        ASYNC="pool",
+    )
+    assert run["c.address"] == run["small.address"]

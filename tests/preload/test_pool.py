@@ -163,3 +163,18 @@ def test_an_exported_block_is_really_freed(gpu):
     run = gpu.shimmed(script + ["driver end"])
     assert (run["freed.frees"], run["freed.bytes"], run["end.allocations"]) == (1, 0, 2)
     assert run.device()["misses"]["exported"] == 1
+
+
+def test_under_pressure_one_large_block_goes_before_many_small_ones(any_gpu):
+    small = [f"s{n}" for n in range(8)]
+    run = any_gpu.shimmed(
+        steps(
+            [f"alloc {name} {2 * MIB}" for name in small],
+            f"alloc large {48 * MIB}",
+            [f"free {name}" for name in [*small, "large"]],
+            f"alloc other {12 * MIB}",
+        ),
+        LIMIT="64MiB",
+        CACHE="max",
+    )
+    assert (run.device()["driver_frees"], run.device()["cached_bytes"]) == (1, 16 * MIB)

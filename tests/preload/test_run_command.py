@@ -17,6 +17,7 @@ from harness import (
     MIB,
     OUT_OF_MEMORY,
     PROGRAMS,
+    ROOT,
     SHIM,
     execute,
     finish,
@@ -151,3 +152,9 @@ def test_help_lists_the_command_and_every_flag():
 
 def test_version_is_printed():
     assert re.search(r"\d+\.\d+\.\d+", execute([CLI, "--version"]).out)
+
+
+def test_the_manual_lists_the_knobs_that_the_command_has():
+    flags = set(re.findall(r"^  --([a-z-]+)", execute([CLI, "run", "--help"]).out, re.MULTILINE))
+    rows = re.findall(r"^\| `VRAMSHIM_(\w+)`", (ROOT / "docs/knobs.md").read_text(), re.MULTILINE)
+    assert {name.lower().replace("_", "-") for name in rows} == flags - {"version", "fast"}
