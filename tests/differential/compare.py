@@ -30,7 +30,7 @@ MODES = {
     "off": Mode({"POOL": "off"}),
     "high-cap": Mode({"LIMIT": "1TiB", "HOST_LIMIT": "1TiB"}, ("oversized",)),
     "cap": Mode({"LIMIT": "1GiB"}, ("full-device", "oversized", "totals")),
-    "poison": Mode({"FILL": "poison"}, ("full-device",)),
+    "poison": Mode({"FILL": "poison"}, ("full-device",)),  # only to save time
     "arena": Mode({"POOL": "arena"}, _ARENA),
     "async-pool": Mode({"ASYNC": "pool"}, ("vendor-pool",)),
     "async-free": Mode({"FREE": "async"}, ("waits",)),

@@ -21,6 +21,8 @@ static bool is_on_host(const struct block* block) {
 static struct block* block_with_data(void) {
   struct block* block = any_block(LIVE);
   if (!block || block->kind == ARRAY || capture_is_open()) return NULL;
+  // On HIP 5.2 finished work can hold memory past its free, and then what fits depends on timing.
+  if (model.vendor.is_hip5 && block->bytes > model.device_bytes / 4) return NULL;
   if (block->device != current_device()) use_device(block->device);
   forget_stale_blocks();
   return block;
