@@ -34,6 +34,14 @@ void* quietly(void* result) {
 
 void* open_if_loaded(const char* name) { return quietly(dlopen(name, RTLD_LAZY | RTLD_NOLOAD)); }
 
+// Loaders such as cuew give their pointers the names of the functions that they point to.
+bool is_variable(void* address) {
+  Dl_info place{};
+  void* symbol = nullptr;
+  return dladdr1(address, &place, &symbol, RTLD_DL_SYMENT) != 0 && symbol != nullptr &&
+         ELF64_ST_TYPE(static_cast<Elf64_Sym*>(symbol)->st_info) == STT_OBJECT;
+}
+
 void* open_definer_of(const char* symbol) {
   std::vector<std::string> files;
   dl_iterate_phdr(
@@ -84,7 +92,7 @@ void* VendorLibrary::own_function(const char* name) {
 
 void* VendorLibrary::next_function(const char* name) {
   void* next = quietly(libc_dlsym()(RTLD_NEXT, name));
-  return next != nullptr ? next : own_function(name);
+  return next != nullptr && !is_variable(next) ? next : own_function(name);
 }
 
 }  // namespace vramshim

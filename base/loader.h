@@ -22,9 +22,12 @@ Dlsym next_dlsym();
 // A vendor's library, found once the program has loaded it. We never load one.
 class VendorLibrary {
  public:
-  // If no soname matches, the library is whichever loaded file defines `marker`.
-  constexpr VendorLibrary(std::span<const char* const> sonames, const char* marker)
-      : sonames_(sonames), marker_(marker) {}
+  struct Names {
+    std::span<const char* const> sonames;
+    const char* marker = nullptr;  // if no soname matches, it is whichever loaded file defines this
+  };
+
+  constexpr explicit VendorLibrary(Names names) : sonames_(names.sonames), marker_(names.marker) {}
 
   bool is_loaded() { return handle() != nullptr; }
   void* own_function(const char* name);

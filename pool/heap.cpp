@@ -19,7 +19,8 @@ Block* Heap::find(const Request& request, const Fit& fit) {
   Lane* lane = request.kind == Kind::stream_ordered ? shelf->find_lane(request.stream) : nullptr;
   Block* own = lane == nullptr ? nullptr : best_fit(lane->bins, fit);
   if (own != nullptr && !(own->has(piece) && own->size > fit.rounded)) return own;
-  // Cutting into the stream's large pieces while small idle ones go unused would fragment the arena.
+  // Cutting into the stream's large pieces while small idle ones go unused would fragment the
+  // arena.
   Block* idle = best_fit(shelf->idle, fit);
   return own == nullptr || (idle != nullptr && idle->size < own->size) ? idle : own;
 }

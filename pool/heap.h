@@ -14,6 +14,7 @@ struct Quotas {
   PeakQuota used;
   size_t slack = 0;
   size_t idle = 0;
+  size_t held_back = 0;  // a seat frees only while there is less: so 1, or 0 for never
   bool watch_age = false;
 };
 

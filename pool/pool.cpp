@@ -40,6 +40,11 @@ void Pool::Exclusive::unlock() {
 
 void Pool::note_peak() { const Exclusive lock(*this); }
 
+void Pool::stop_seated_frees() {
+  const Exclusive lock(*this);
+  seats_may_free_ = false;
+}
+
 bool Pool::has_seat_waiting() {
   const Exclusive lock(*this);
   return std::ranges::any_of(heaps_, [](const auto& heap) { return heap->waits_in_progress > 0; });
@@ -70,6 +75,7 @@ void Pool::deal_quotas() {
   for (const auto& heap : heaps_) {
     heap->quotas.slack = heap->slack + slack_each;
     heap->quotas.idle = totals.idle > most_idle ? 0 : heap->usage.idle + idle_each;
+    heap->quotas.held_back = seats_may_free_ ? 1 : 0;
     heap->quotas.watch_age = allowance_.has_grown();
   }
 }

@@ -94,10 +94,12 @@ class Pool {
   void forget_context(Context& context);
 
   bool has_seat_waiting();
+  void stop_seated_frees();
 
   // For a heap that has passed a quota.
   void note_peak();
-  void trim();
+  // Gives back only blocks of the context just waited for: any other might make the caller wait.
+  void trim(Context& waited_for);
 
  private:
   class Exclusive;
@@ -110,6 +112,7 @@ class Pool {
   Fit fit_for(const Request& request, size_t spare_slack) const;
   size_t spare_slack() const;
   bool serve_from_own_heap(const Request& request, Grant& grant, bool collect);
+  bool serve_despite_capture(const Request& request, Grant& grant);
   bool serve_from_any_heap(Attempt& attempt, Grant& grant);
 
   Status allocate_slowly(Request request, Grant& grant);
@@ -121,13 +124,14 @@ class Pool {
   void refuse(const Attempt& attempt);
 
   Status make_room(Attempt& attempt);
+  bool trim_vendor_pools(Attempt& attempt);
   Victim take_victim(Heap& heap, Block& block);
   void take_idle(Victims& victims, size_t bytes);
   void take_all_idle(Victims& victims);
   void take_pending(Victims& victims, size_t bytes);
   Status evict(const Victims& victims, Exclusive& lock, size_t* freed = nullptr);
   Status await_pending(Exclusive& lock, std::shared_lock<std::shared_mutex>& lifetimes);
-  Heap* heap_with_oldest_idle();
+
   void note_given_back(const Block& block);
   void drop_record(Heap& heap, Block& block);
 
@@ -148,9 +152,10 @@ class Pool {
   size_t given_back_ = 0;  // ever
   size_t arena_size_ = 0;
   bool has_reserved_ = false;
+  bool seats_may_free_ = true;
 
   std::array<std::atomic<Heap*>, thread_slots> heap_of_slot_{};
-  std::mutex growth_mutex_;  // one new chunk at a time; taken before all other locks
+  std::mutex growth_mutex_;  // one chunk, or capped vendor-pool call, at a time; taken first
   std::mutex vendor_mutex_;  // keeps readings of the vendor's pools in order; taken before mutex_
 };
 

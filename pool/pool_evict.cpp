@@ -27,18 +27,6 @@ bool any_pending(const std::vector<std::unique_ptr<Heap>>& heaps, const Horizon*
 
 }  // namespace
 
-Heap* Pool::heap_with_oldest_idle() {
-  Heap* found = nullptr;
-  for (const auto& heap : heaps_) {
-    const Block* block = heap->stock.oldest_idle();
-    if (block != nullptr &&
-        (found == nullptr || block->serial < found->stock.oldest_idle()->serial)) {
-      found = heap.get();
-    }
-  }
-  return found;
-}
-
 Pool::Victim Pool::take_victim(Heap& heap, Block& block) {
   heap.stock.remove(block);
   heap.records.index.erase(block);
@@ -123,27 +111,58 @@ Status Pool::evict(const Victims& victims, Exclusive& lock, size_t* freed) {
   return result;
 }
 
-void Pool::trim() {
+void Pool::trim(Context& waited_for) {
   const std::shared_lock lifetimes(context_lifetimes());
   const CaptureGate::Pass pass;
   if (!pass) return;
   Exclusive lock(*this);
-  for (const auto& heap : heaps_) heap->stock.collect(false);
+  std::vector<BlockQueue::iterator> next;
+  for (const auto& heap : heaps_) {
+    heap->stock.collect(false);
+    next.push_back(heap->stock.evictable().begin());
+  }
+  const auto take_oldest = [&]() -> Victim {
+    size_t oldest = next.size();
+    for (size_t i = 0; i < next.size(); ++i) {
+      if (next[i] == heaps_[i]->stock.evictable().end()) continue;
+      if (oldest == next.size() || next[i]->serial < next[oldest]->serial) oldest = i;
+    }
+    return oldest == next.size() ? Victim{} : Victim{heaps_[oldest].get(), &*next[oldest]++};
+  };
+
   size_t excess =
       std::max(minus_or_zero(account.totals().idle, allowance_.bytes(account.peak_used)),
                minus_or_zero(minus_or_zero(policy.headroom, device_free_), evicting_));
   Victims victims;
-  while (Heap* heap = heap_with_oldest_idle()) {
-    Block& block = *heap->stock.oldest_idle();
-    if (allowance_.is_unused(static_cast<Nanoseconds>(block.serial), heap->stock.clock)) {
-      allowance_.shrink(block.size);
-    } else if (excess == 0) {
-      break;
+  for (Victim oldest = take_oldest(); oldest.block != nullptr; oldest = take_oldest()) {
+    Stock& stock = oldest.heap->stock;
+    Block& block = *oldest.block;
+    const bool is_unused =
+        allowance_.is_unused(static_cast<Nanoseconds>(block.serial), stock.clock);
+    if (!is_unused && excess == 0) break;
+    if (is_unused) allowance_.shrink(block.size);
+    if (block.shelf->context == &waited_for) {
+      excess = minus_or_zero(excess, block.size);
+      victims.push_back(take_victim(*oldest.heap, block));
+    } else if (is_unused) {
+      // As if new, or its age would bring every later free here.
+      stock.remove(block);
+      stock.add_idle(block);
     }
-    excess = minus_or_zero(excess, block.size);
-    victims.push_back(take_victim(*heap, block));
   }
   evict(victims, lock);
+}
+
+// First as they are; then, if that could help, once the frees queued on them have happened.
+bool Pool::trim_vendor_pools(Attempt& attempt) {
+  Context& context = *attempt.request.context;
+  const size_t live = account.totals_by_kind()[static_cast<size_t>(Kind::vendor_pool)].live;
+  const int trims = attempt.vendor_trims++;
+  if (account.ledger.vendor_reserved() <= live || trims > (attempt.could_fit ? 1 : 0)) return false;
+  const std::shared_lock lifetimes(context_lifetimes());
+  if (const CaptureGate::Pass pass; pass && trims == 1) context.wait();
+  context.trim_vendor_pools();
+  return true;
 }
 
 // Lets pending blocks and other threads get on. Fences are polled, not waited on: a stream that

@@ -97,7 +97,7 @@ void Pool::cache_after_wait(const Sighting& claim) {
     }
     if (!heap.cache_whole(*claim.block) && !heap.stock.has_pending()) return;
   }
-  trim();
+  trim(*claim.context);
 }
 
 void Pool::cache_on_stream(const Sighting& claim, StreamId stream, Fence fence) {
@@ -174,6 +174,8 @@ void Pool::drop_record(Heap& heap, Block& block) {
   if (block.is_cached()) {
     heap.stock.remove(block);
   } else {
+    account.abandoned_bytes += block.requested;
+    account.abandoned_allocations += 1;
     heap.take_back(block);
   }
   note_given_back(block);

@@ -54,6 +54,12 @@ bool Pool::serve_from_own_heap(const Request& request, Grant& grant, bool collec
   return true;
 }
 
+// A last resort: the arena's chunks may fill the cap, and cannot be given back.
+bool Pool::serve_despite_capture(const Request& request, Grant& grant) {
+  return !is_switched_off && is_poolable(request.kind) && is_arena_request(request) &&
+         CaptureGate::capture_is_open() && serve_from_own_heap(request, grant, false);
+}
+
 bool Pool::serve_from_any_heap(Attempt& attempt, Grant& grant) {
   const Request& request = attempt.request;
   const Fit fit = fit_for(request, spare_slack());

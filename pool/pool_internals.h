@@ -26,6 +26,7 @@ class Pool::Exclusive {
 // One allocation that missed its own heap.
 struct Pool::Attempt {
   Request request;
+  int vendor_trims = 0;
   bool exact = false;  // the rounded size was refused
 
   // Planned anew for each try.
@@ -43,6 +44,7 @@ struct Pool::Attempt {
   bool by_cap = false;
   bool could_fit = true;  // if all that is cached were given back
   size_t device_shortfall = 0;
+  size_t least_shortfall = 1;
   size_t given_back_before = 0;
 };
 

@@ -31,8 +31,6 @@ Status Pool::allocate_slowly(Request request, Grant& grant) {
 }
 
 Status Pool::try_all_means(Attempt& attempt, Grant& grant) {
-  Context& context = *attempt.request.context;
-  bool trimmed = false;
   for (int round = 0;; ++round) {
     Status status = try_once(attempt, grant);
     if (status != out_of_memory) return status;
@@ -40,15 +38,15 @@ Status Pool::try_all_means(Attempt& attempt, Grant& grant) {
     if (status == success) continue;
     if (status != out_of_memory) return status;
 
-    if (!trimmed && account.ledger.vendor_reserved() > 0) {
-      context.trim_vendor_pools();
-      trimmed = true;
+    if (serve_despite_capture(attempt.request, grant)) return success;
+    if (trim_vendor_pools(attempt)) {
+      round = -1;
     } else if (!attempt.exact && !attempt.is_reserve && attempt.needed > attempt.request.bytes) {
       attempt.exact = true;
+      round = -1;
     } else {
       return out_of_memory;
     }
-    round = -1;
   }
 }
 
@@ -58,11 +56,12 @@ Status Pool::try_once(Attempt& attempt, Grant& grant) {
   attempt.cacheable = is_cacheable(request);
   const bool grows_arena = attempt.cacheable && is_arena_request(request);
   std::unique_lock growth(growth_mutex_, std::defer_lock);
-  if (grows_arena) growth.lock();
+  const bool counts_on_vendor_idle = request.kind == Kind::vendor_pool && ledger.is_capped();
+  if (grows_arena || counts_on_vendor_idle) growth.lock();
   const std::shared_lock lifetimes(context_lifetimes());
 
   read_vendor_pools(*request.context);
-  if (request.kind == Kind::vendor_pool && ledger.is_capped()) {
+  if (counts_on_vendor_idle) {
     attempt.vendor_idle = request.context->vendor_idle(request.vendor_pool);
   }
   const auto memory = grows_arena ? request.context->memory() : std::nullopt;
@@ -133,7 +132,14 @@ Status Pool::ask_driver(Attempt& attempt, Grant& grant, Exclusive& lock) {
     status = request.obtain(attempt.size, grant);
   }
   const Nanoseconds spent = now() - start;
-  if (status == success && request.kind == Kind::vendor_pool) read_vendor_pools(context);
+  if (status == success && request.kind == Kind::vendor_pool) {
+    read_vendor_pools(context);
+    // Its idle bytes were of no use to this request.
+    if (ledger.reserved() > ledger.cap()) {
+      context.trim_vendor_pools();
+      read_vendor_pools(context);
+    }
+  }
   const bool samples = !account.device.is_host() &&
                        (status == out_of_memory || (status == success && attempt.cacheable));
   const auto memory = samples ? context.memory() : std::nullopt;
@@ -145,7 +151,9 @@ Status Pool::ask_driver(Attempt& attempt, Grant& grant, Exclusive& lock) {
   if (memory) device_free_ = memory->free;
   if (status == out_of_memory) {
     const size_t missing = minus_or_zero(attempt.needed, memory ? memory->free : 0);
-    attempt.device_shortfall = std::max<size_t>(missing, 1);
+    // Not all that is called free can be had, so each refusal doubles what we give back.
+    attempt.device_shortfall = std::max(missing, attempt.least_shortfall);
+    attempt.least_shortfall = std::clamp(2 * attempt.least_shortfall, 2 * MiB, 1024 * GiB);
     attempt.could_fit =
         !memory || missing <= minus_or_zero(ledger.reserved(), account.totals().used);
   }

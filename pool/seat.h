@@ -18,9 +18,10 @@ class Seat {
     shelf_ = &heap_->records.shelf(context, {});
   }
 
-  Pool& pool() const { return *pool_; }
+  void note_peak() const { pool_->note_peak(); }
+  void trim() const { pool_->trim(*shelf_->context); }
 
-  // After `may_be_peak`, the caller tells the pool.
+  // After `may_be_peak`, the caller calls note_peak.
   enum class Outcome { declined, served, may_be_peak };
 
   // `rounded` may have wrapped round to 0.
@@ -56,7 +57,8 @@ class Seat {
     const std::lock_guard lock(heap.lock);
     Block* block = Records::as_block(heap.records.index.starting_at(address));
     if (block == nullptr || block->shelf != shelf_ || !block->is_live_and_plain() ||
-        heap.usage.held_back != 0 || CaptureGate::capture_is_open()) [[unlikely]] {
+        heap.usage.held_back >= heap.quotas.held_back || CaptureGate::capture_is_open())
+        [[unlikely]] {
       return nullptr;
     }
     block->state = State::claimed;
@@ -64,7 +66,7 @@ class Seat {
     return block;
   }
 
-  // If true, the caller trims the pool.
+  // If true, the caller calls trim.
   [[gnu::always_inline]] bool cache(Block& block) noexcept {
     Heap& heap = *heap_;
     heap.lock.lock();

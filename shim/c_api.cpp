@@ -22,6 +22,14 @@ Vendor* vendor_for(int api) {
   return vendor == nullptr ? nullptr : &vendor();
 }
 
+// For a call that may be the first to reach the vendor.
+Vendor* prepared_vendor(int api) {
+  Vendor* vendor = vendor_for(api);
+  if (vendor != nullptr)
+    (api == VRAMSHIM_CUDA ? cuda_hooks : hip_hooks)().front().real->library().prepare();
+  return vendor;
+}
+
 int api_call(Call call) {
   if (InsideShim::already()) return VRAMSHIM_INACTIVE;
   const InsideShim inside;
@@ -35,7 +43,7 @@ int api_call(Call call) {
 // `context` is null for pinned memory.
 int on_device(int api, int index, FunctionRef<Status(Pool&, Context* context)> call) {
   return api_call([&] {
-    Vendor* vendor = vendor_for(api);
+    Vendor* vendor = prepared_vendor(api);
     if (vendor == nullptr) return invalid_value;
     if (index == VRAMSHIM_PINNED_HOST) return call(vendor->pinned_pool(), nullptr);
     vendor->current_context();  // so that we know of it, if it is on this device
@@ -46,7 +54,7 @@ int on_device(int api, int index, FunctionRef<Status(Pool&, Context* context)> c
 
 int on_stream(int api, void* handle, FunctionRef<Status(DeviceContext&, Stream)> call) {
   return api_call([&] {
-    Vendor* vendor = vendor_for(api);
+    Vendor* vendor = prepared_vendor(api);
     const Stream stream(handle);
     DeviceContext* context = vendor == nullptr ? nullptr : vendor->context_of(stream);
     return context == nullptr ? invalid_value : call(*context, stream);

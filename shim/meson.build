@@ -15,6 +15,7 @@ shim_sources = files(
 )
 if cuda_headers.found()
   shim_sources += files(
+    'cuda/context_hooks.cpp',
     'cuda/cuda_driver.cpp',
     'cuda/exports.cpp',
     'cuda/handle_hooks.cpp',

@@ -76,6 +76,8 @@ struct Account {
   Figure driver_frees;
   Figure driver_nanoseconds;  // in its allocate and free calls
   Figure refusals;
+  Figure abandoned_bytes;  // still live when their context ended
+  Figure abandoned_allocations;
   std::array<Figure, miss_names.size()> misses;
   std::atomic<const Account*> next_listed = nullptr;
 

@@ -33,6 +33,8 @@ Json describe(const Account& account) {
   put("allocations", totals.allocations);
   put("frees", totals.frees);
   put("live_allocations", totals.live_allocations());
+  put("abandoned_bytes", account.abandoned_bytes);
+  put("abandoned_allocations", account.abandoned_allocations);
   put("cache_hits", account.cache_hits());
   put("driver_allocations", account.driver_allocations);
   put("driver_frees", account.driver_frees);

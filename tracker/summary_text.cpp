@@ -50,10 +50,20 @@ std::string kind_phrase(const Account& account) {
   return list;
 }
 
-std::string live_phrase(const Totals& totals) {
-  if (totals.live_allocations() == 0) return "nothing";
-  return fmt::format("{} in {}", format_size(totals.live),
-                     counted(totals.live_allocations(), "allocation"));
+// A runtime may end its context as the program exits, and that must not hide a leak.
+std::string live_phrase(const Account& account) {
+  const Totals totals = account.totals();
+  std::string list;
+  if (totals.live_allocations() > 0) {
+    add_item(list, format_size(totals.live),
+             "in " + counted(totals.live_allocations(), "allocation"));
+  }
+  if (account.abandoned_allocations > 0) {
+    add_item(
+        list, format_size(account.abandoned_bytes),
+        "in " + counted(account.abandoned_allocations, "allocation") + " when a context ended");
+  }
+  return list.empty() ? "nothing" : list;
 }
 
 }  // namespace
@@ -93,7 +103,7 @@ std::string summary_text(Accounts accounts) {
                     counted(account->driver_allocations, "allocation"),
                     counted(account->driver_frees, "free")));
     row("refusals", std::to_string(account->refusals));
-    row("still allocated", live_phrase(account->totals()));
+    row("still allocated", live_phrase(*account));
   }
   return text;
 }

@@ -93,7 +93,7 @@ Status charge(Vendor& vendor, Pool& pool, Request request, Grant& grant) {
   if (request.bytes > pool.account.device.total_bytes && !can_oversubscribe) {
     // No device could grant it, and the vendor may find another fault with it first.
     if (const Status own = vendor_call(request.bytes, grant); own != success) return own;
-    request.context->evict(grant.base, request.kind);
+    if (!is_known_by_handle(request.kind)) request.context->evict(grant.base, request.kind);
   }
   grant.nulls_output = vendor.habits.out_of_memory_nulls_output &&
                        (!vendor_was_asked || request.kind == Kind::stream_ordered);

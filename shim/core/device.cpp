@@ -1,5 +1,6 @@
 #include "shim/core/device.h"
 
+#include "pool/capture_gate.h"
 #include "shim/core/process.h"
 #include "shim/core/vendor.h"
 
@@ -35,17 +36,26 @@ Status DeviceContext::evict(Address base, Kind kind) {
   });
 }
 
+DeviceContext* DeviceContext::usable() {
+  return handle != nullptr ? this : vendor.any_live_context(device);
+}
+
+// No vendor says whether its queries are allowed during a capture.
+Status DeviceContext::safely_in_capture(Call query) {
+  return CaptureGate::capture_is_open() ? vendor.relaxed(query) : query();
+}
+
 Status DeviceContext::synchronize() {
-  return vendor.within(*this, [&] { return vendor.synchronize(); });
+  DeviceContext* context = usable();
+  return context == nullptr ? success
+                            : vendor.within(*context, [&] { return vendor.synchronize(); });
 }
 
 std::optional<DeviceMemory> DeviceContext::memory() {
-  DeviceContext* usable = handle != nullptr ? this : vendor.any_live_context(device);
+  DeviceContext* context = usable();
   DeviceMemory memory;
-  if (usable == nullptr ||
-      vendor.within(*usable, [&] { return vendor.memory(memory); }) != success) {
-    return std::nullopt;
-  }
+  const auto read = [&] { return safely_in_capture([&] { return vendor.memory(memory); }); };
+  if (context == nullptr || vendor.within(*context, read) != success) return std::nullopt;
   return memory;
 }
 
@@ -61,7 +71,14 @@ bool DeviceContext::fence_all_streams(Fence& fence) {
   }) == success;
 }
 
-size_t DeviceContext::vendor_reserved() { return device.vendor_pools.reserved(); }
+size_t DeviceContext::vendor_reserved() {
+  size_t bytes = 0;
+  safely_in_capture([&] {
+    bytes = device.vendor_pools.reserved();
+    return success;
+  });
+  return bytes;
+}
 
 size_t DeviceContext::vendor_idle(void* vendor_pool) {
   return minus_or_zero(vendor.pool_reserved(vendor_pool), vendor.pool_used(vendor_pool));
@@ -85,7 +102,7 @@ Status DeviceContext::fill(Address base, size_t bytes, uint8_t value, const Stre
 }
 
 void DeviceContext::mark_destroyed() {
-  is_alive = false;
+  is_alive = is_open_to_peers = false;
   note_destroyed();
   const std::lock_guard lock(fill_mutex_);
   fill_stream_ = nullptr;

@@ -22,6 +22,7 @@ class DeviceContext final : public Context {
   Device& device;
   void* const handle;
   std::atomic<bool> is_alive = true;
+  std::atomic<bool> is_open_to_peers = false;
 
   Status evict(Address base, Kind kind) override;
   std::optional<DeviceMemory> memory() override;
@@ -40,6 +41,9 @@ class DeviceContext final : public Context {
 
  private:
   Status synchronize() override;
+  // A context that can be made current: this, or for `lasting` any on the device.
+  DeviceContext* usable();
+  Status safely_in_capture(FunctionRef<Status()> query);
 
   std::mutex fill_mutex_;  // guards the stream's creation
   void* fill_stream_ = nullptr;

@@ -14,7 +14,7 @@ class DeviceContext;
 
 using Call = FunctionRef<Status()>;
 
-// What a free of pinned memory does about contexts other than the one that allocated it.
+// What a free does about contexts other than the one that allocated the memory.
 enum class OtherContexts { ignored, fenced, awaited };
 
 // Where the vendors differ in what a program may rely on.

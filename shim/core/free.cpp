@@ -35,7 +35,8 @@ class Free {
 
     const bool may_skip_wait = (is_stream_ordered && !habits.every_free_waits) ||
                                (!process::knobs().free_waits && !is_host_memory(block_.kind));
-    if (Fence fence; may_skip_wait && owner_.fence_all_streams(fence)) {
+    if (Fence fence;
+        may_skip_wait && owner_.fence_all_streams(fence) && cover_other_contexts(fence)) {
       return defer(std::move(fence), &owner_);
     }
     return after_wait();
@@ -103,8 +104,11 @@ class Free {
     return success;
   }
 
+  // If false, only the driver's free is safe. Never so for a piece.
   bool cover_other_contexts(Fence& fence) {
-    const OtherContexts habit = vendor_.pinned_free_habit();
+    const OtherContexts habit = block_.kind == Kind::pinned ? vendor_.pinned_free_habit()
+                                : owner_.is_open_to_peers   ? OtherContexts::fenced
+                                                            : OtherContexts::ignored;
     if (habit == OtherContexts::ignored) return true;
     const std::shared_lock lifetimes(context_lifetimes());
     std::vector<DeviceContext*> others;
@@ -113,8 +117,10 @@ class Free {
       return false;
     });
     return std::ranges::all_of(others, [&](DeviceContext* context) {
-      return habit == OtherContexts::awaited ? context->wait() == success
-                                             : context->fence_all_streams(fence);
+      if (habit == OtherContexts::awaited) return context->wait() == success;
+      if (!block_.has(piece)) return context->fence_all_streams(fence);
+      fence.add_context(*context);
+      return true;
     });
   }
 
@@ -125,15 +131,13 @@ class Free {
       return status;
     }
     Fence fence;
-    if (block_.kind == Kind::pinned && !cover_other_contexts(fence)) {
-      return by_driver();
-    }
+    if (!cover_other_contexts(fence)) return by_driver();
     fence.absorb(other_streams(&owner_));
     if (fence.is_empty()) {
       pool_.cache_after_wait(block_);
     } else {
       pool_.cache_behind_fence(block_, std::move(fence));
-      pool_.trim();
+      pool_.trim(owner_);
     }
     return success;
   }

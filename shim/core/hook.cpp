@@ -7,16 +7,12 @@
 namespace vramshim {
 
 void* RealFunction::find_next() {
-  if (is_absent_) return nullptr;
-  const bool was_loaded = library_.is_loaded();
-  void* found = library_.next_function(name_);
-  next_ = found;
-  is_absent_ = was_loaded && found == nullptr;
-  return found;
+  if (!library_.is_prepared) next_ = library_.next_function(name_);
+  return next_;
 }
 
 void* RealFunction::own() {
-  if (own_ == nullptr) own_ = library_.own_function(name_);
+  if (own_ == nullptr && !library_.is_prepared) own_ = library_.own_function(name_);
   return own_;
 }
 

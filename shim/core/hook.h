@@ -12,13 +12,30 @@
 
 namespace vramshim {
 
-// One function of a vendor's library, found at first use.
+struct HookedLibrary : VendorLibrary {
+  constexpr HookedLibrary(VendorLibrary::Names names, void (*find_all)())
+      : VendorLibrary(names), find_all(find_all) {}
+
+  // The loader's lock must not be taken under ours: a constructor that holds it may be allocating.
+  // So all functions are found at once, and with no lock of ours even for that.
+  void prepare() {
+    if (is_prepared.load(std::memory_order_acquire) || !is_loaded()) return;
+    find_all();
+    is_prepared = true;
+  }
+
+  void (*find_all)();
+  std::atomic<bool> is_prepared = false;
+};
+
+// One function of a vendor's library.
 class RealFunction {
  public:
-  constexpr RealFunction(VendorLibrary& library, const char* name)
+  constexpr RealFunction(HookedLibrary& library, const char* name)
       : library_(library), name_(name) {}
 
   const char* name() const { return name_; }
+  HookedLibrary& library() const { return library_; }
 
   // These are null if the library is not loaded, or is too old to have it.
   [[gnu::always_inline]] void* next() {
@@ -34,11 +51,10 @@ class RealFunction {
  private:
   void* find_next();
 
-  VendorLibrary& library_;
+  HookedLibrary& library_;
   const char* name_;
   std::atomic<void*> next_ = nullptr;
   std::atomic<void*> own_ = nullptr;
-  std::atomic<bool> is_absent_ = false;
 };
 
 template <class... Args>
@@ -96,6 +112,7 @@ Status dispatch(Args... args) {
     return real(args...);
   }
   try {
+    real.library().prepare();
     return hook(args...);
   } catch (const std::bad_alloc&) {
     return out_of_memory;
@@ -141,6 +158,7 @@ Status look_up(const char* name, void** function, auto version, auto... more) {
 #define VRAMSHIM_SKIP(name, ...)
 #define VRAMSHIM_DECLARE_REAL(name, ...) \
   inline constinit Real<__VA_ARGS__> real_##name{library, #name};
+#define VRAMSHIM_FIND_REAL(name, ...) real_##name.next(), real_##name.own();
 #define VRAMSHIM_DECLARE_HOOK(name, ...) Status hook_##name(__VA_ARGS__);
 #define VRAMSHIM_EXPORT_HOOK(name, ...)                                   \
   VRAMSHIM_DEFINE_ENTRY(#name, vramshim_entry_##name, vramshim_to_##name, \

@@ -78,10 +78,13 @@ Status destroy_stream(Vendor& vendor, Stream stream, Call vendor_call) {
   return status;
 }
 
-Status destroy_context(DeviceContext& context, Call vendor_call, FunctionRef<bool()> is_gone) {
+Status destroy_context(FunctionRef<DeviceContext*()> find, Call vendor_call,
+                       FunctionRef<bool()> is_gone) {
   const std::unique_lock alone(context_lifetimes());
+  DeviceContext* found = find();
   const Status status = vendor_call();
-  if (status != success || !is_gone()) return status;
+  if (status != success || found == nullptr || !is_gone()) return status;
+  DeviceContext& context = *found;
   context.mark_destroyed();
   Annotations::get().forget_context(context);
   context.device.pool.forget_context(context);

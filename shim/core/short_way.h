@@ -20,7 +20,7 @@ class ShortWay {
       if (outcome == Seat::Outcome::served) [[likely]] {
         return success;
       }
-      if (outcome == Seat::Outcome::may_be_peak) return tell_pool<&Pool::note_peak>();
+      if (outcome == Seat::Outcome::may_be_peak) return tell_pool<&Seat::note_peak>();
     }
     return long_way<Api::real_allocate, allocate_and_sit>(output, bytes);
   }
@@ -34,7 +34,7 @@ class ShortWay {
       place_.seat.unclaim(*block);
       return long_way<Api::real_free, free_generally<true>>(pointer);
     }
-    return place_.seat.cache(*block) ? tell_pool<&Pool::trim>() : success;
+    return place_.seat.cache(*block) ? tell_pool<&Seat::trim>() : success;
   }
 
  private:
@@ -53,10 +53,10 @@ class ShortWay {
     return dispatch<real, hook>(args...);
   }
 
-  template <void (Pool::*news)()>
+  template <void (Seat::*news)() const>
   [[gnu::noinline, gnu::cold]] static Status tell_pool() {
     const InsideShim inside;
-    (place_.seat.pool().*news)();
+    (place_.seat.*news)();
     return success;
   }
 

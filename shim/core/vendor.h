@@ -20,6 +20,8 @@ struct Located : Sighting {
 
 class Vendor : public Driver {
  public:
+  static constexpr size_t most_devices = 256;
+
   explicit Vendor(const Habits& habits) : habits(habits) {}
 
   const Habits habits;
@@ -44,8 +46,6 @@ class Vendor : public Driver {
   Located locate(FunctionRef<Sighting(Pool&)> ask);
 
  private:
-  static constexpr size_t most_devices = 256;
-
   void list_pool(Pool& pool);
 
   std::mutex mutex_;  // guards all writing here; no driver call is made under it

@@ -17,6 +17,8 @@ class CudaDriver final : public Vendor {
 
   // Null unless we have met it and it is alive.
   DeviceContext* known_context(CUcontext handle);
+  // Null unless it is a live context.
+  DeviceContext* context_for(CUcontext handle);
 
   std::optional<DeviceIdentity> describe(int device) override;
   OtherContexts pinned_free_habit() override;
@@ -46,8 +48,6 @@ class CudaDriver final : public Vendor {
   void trim_graphs(int device) override;
 
  private:
-  DeviceContext* context_for(CUcontext handle);
-
   std::atomic<bool> lacks_context_events_ = false;
 };
 

@@ -66,6 +66,7 @@
   HOOK(cuGreenCtxDestroy, void*) \
   HOOK(cuCtxDestroy, CUcontext) \
   HOOK(cuCtxDestroy_v2, CUcontext) \
+  HOOK(cuCtxEnablePeerAccess, CUcontext, unsigned) \
   HOOK(cuCtxDetach, CUcontext) \
   HOOK(cuDevicePrimaryCtxRelease, CUdevice) \
   HOOK(cuDevicePrimaryCtxRelease_v2, CUdevice) \
@@ -76,10 +77,10 @@
   HOOK(cuGraphInstantiateWithFlags, void*, CUgraph, unsigned long long) \
   HOOK(cuGraphInstantiateWithParams, void*, CUgraph, void*) \
   HOOK(cuGraphInstantiateWithParams_ptsz, void*, CUgraph, void*) \
-  RETRY(cuDevicePrimaryCtxRetain, CUcontext*, CUdevice) \
-  RETRY(cuCtxCreate_v2, CUcontext*, unsigned, CUdevice) \
-  RETRY(cuCtxCreate_v3, CUcontext*, void*, int, unsigned, CUdevice) \
-  RETRY(cuCtxCreate_v4, CUcontext*, void*, unsigned, CUdevice) \
+  HOOK(cuDevicePrimaryCtxRetain, CUcontext*, CUdevice) \
+  HOOK(cuCtxCreate_v2, CUcontext*, unsigned, CUdevice) \
+  HOOK(cuCtxCreate_v3, CUcontext*, void*, int, unsigned, CUdevice) \
+  HOOK(cuCtxCreate_v4, CUcontext*, void*, unsigned, CUdevice) \
   RETRY(cuCtxSetLimit, int, size_t) \
   RETRY(cuModuleLoad, CUmodule*, const char*) \
   RETRY(cuModuleLoadData, CUmodule*, const void*) \
@@ -95,6 +96,9 @@
   RETRY(cuLibraryGetGlobal, CUdeviceptr*, size_t*, void*, const char*) \
   RETRY(cuGraphUpload, void*, CUstream) \
   RETRY(cuGraphUpload_ptsz, void*, CUstream) \
+  RETRY(cuGraphLaunch, void*, CUstream) \
+  RETRY(cuGraphLaunch_ptsz, void*, CUstream) \
+  CALL(cuCtxFromGreenCtx, CUcontext*, void*) \
   CALL(cuCtxGetCurrent, CUcontext*) \
   CALL(cuCtxGetDevice, CUdevice*) \
   CALL(cuCtxPushCurrent_v2, CUcontext) \
@@ -125,7 +129,8 @@ namespace vramshim::cuda {
 
 // By soname alone: other libraries define stand-ins with the driver's names.
 inline constexpr std::array<const char*, 1> sonames{"libcuda.so.1"};
-inline constinit VendorLibrary library{sonames, nullptr};
+void find_all();
+inline constinit HookedLibrary library{{sonames}, find_all};
 
 VRAMSHIM_CUDA_FUNCTIONS(VRAMSHIM_DECLARE_REAL, VRAMSHIM_DECLARE_REAL, VRAMSHIM_DECLARE_REAL,
                         VRAMSHIM_DECLARE_REAL)

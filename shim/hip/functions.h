@@ -89,6 +89,7 @@
   RETRY(hipLibraryGetKernel, void*, void*, const char*) \
   RETRY(hipGraphUpload, void*, void*) \
   CALL(hipGetDevice, int*) \
+  CALL(hipGetDeviceCount, int*) \
   CALL(hipSetDevice, int) \
   CALL(hipGetStreamDeviceId, void*) \
   CALL(hipGetLastError) \
@@ -117,7 +118,8 @@ namespace vramshim::hip {
 // Python wheels ship the runtime under other names.
 inline constexpr std::array<const char*, 3> sonames{"libamdhip64.so.7", "libamdhip64.so.6",
                                                     "libamdhip64.so.5"};
-inline constinit VendorLibrary library{sonames, "hipInit"};
+void find_all();
+inline constinit HookedLibrary library{{sonames, "hipInit"}, find_all};
 
 VRAMSHIM_HIP_FUNCTIONS(VRAMSHIM_DECLARE_REAL, VRAMSHIM_DECLARE_REAL, VRAMSHIM_DECLARE_REAL,
                        VRAMSHIM_DECLARE_REAL)

@@ -73,8 +73,13 @@ OtherContexts HipRuntime::pinned_free_habit() {
 }
 
 std::optional<DeviceIdentity> HipRuntime::describe(int device) {
+  // Counted first: on ROCm 7 a call that fails replaces an error that the program has yet to read.
+  int count = 0;
   size_t total = 0;
-  if (quietly(real_hipDeviceTotalMem, &total, device) != success) return std::nullopt;
+  if (quietly(real_hipGetDeviceCount, &count) != success || device >= count ||
+      quietly(real_hipDeviceTotalMem, &total, device) != success) {
+    return std::nullopt;
+  }
   std::array<char, 256> name{};
   hipUUID uuid{};
   quietly(real_hipDeviceGetName, name.data(), static_cast<int>(name.size() - 1), device);

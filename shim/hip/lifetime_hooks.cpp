@@ -76,7 +76,8 @@ Status hook_hipDeviceReset() {
     device.vendor_pools.forget_all();
     return true;
   };
-  return destroy_context(*context, [] { return real_hipDeviceReset(); }, forget_streams_and_pools);
+  return destroy_context([&] { return context; }, [] { return real_hipDeviceReset(); },
+                         forget_streams_and_pools);
 }
 
 }  // namespace vramshim::hip

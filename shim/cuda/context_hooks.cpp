@@ -1,0 +1,162 @@
+// The beginnings and ends of CUDA's contexts.
+#include "base/log.h"
+#include "shim/core/allocate.h"
+#include "shim/core/lifetimes.h"
+#include "shim/cuda/cuda_driver.h"
+
+namespace vramshim::cuda {
+namespace {
+
+// The primary contexts' retains that we have seen, by device: never more than the driver's count.
+constinit std::array<std::atomic<int>, Vendor::most_devices> retains{};
+
+std::atomic<int>& retains_of(CUdevice device) {
+  return retains[static_cast<size_t>(device) % retains.size()];
+}
+
+// A new context may take a dying one's handle, and so must wait until that one is forgotten.
+Status create(Call real) {
+  return with_room_made(driver(), [&] {
+    const std::shared_lock lifetimes(context_lifetimes());
+    return real();
+  });
+}
+
+bool always() { return true; }
+
+Status destroy_by_handle(auto& real, CUcontext handle, FunctionRef<bool()> is_gone = &always) {
+  return destroy_context([&] { return driver().known_context(handle); },
+                         [&] { return real(handle); }, is_gone);
+}
+
+bool primary_is_active(CUdevice device) {
+  unsigned flags = 0;
+  int active = 0;
+  return real_cuDevicePrimaryCtxGetState(device, &flags, &active) == success && active != 0;
+}
+
+// The retain is only to learn the handle, and is given back at once.
+DeviceContext* known_primary(CUdevice device) {
+  CUcontext handle = nullptr;
+  if (driver().known_device(device) == nullptr || !primary_is_active(device) ||
+      real_cuDevicePrimaryCtxRetain(&handle, device) != success) {
+    return nullptr;
+  }
+  real_cuDevicePrimaryCtxRelease_v2(device);
+  return driver().known_context(handle);
+}
+
+Status end_primary(auto& real, CUdevice device, FunctionRef<bool()> is_gone) {
+  const auto call = [&] {
+    retains_of(device) = 0;
+    return real(device);
+  };
+  return destroy_context([&] { return known_primary(device); }, call, is_gone);
+}
+
+// One that cannot be the last need not wait for other threads' driver calls.
+Status release_primary(auto& real, CUdevice device) {
+  {
+    const std::shared_lock lifetimes(context_lifetimes());
+    std::atomic<int>& count = retains_of(device);
+    for (int seen = count; seen > 1;) {
+      if (count.compare_exchange_weak(seen, seen - 1)) return real(device);
+    }
+  }
+  return end_primary(real, device, [&] { return !primary_is_active(device); });
+}
+
+}  // namespace
+
+Status hook_cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return create([&] {
+    const Status status = real_cuDevicePrimaryCtxRetain(context, device);
+    if (status == success) ++retains_of(device);
+    return status;
+  });
+}
+
+Status hook_cuDevicePrimaryCtxRelease(CUdevice device) {
+  return release_primary(real_cuDevicePrimaryCtxRelease, device);
+}
+
+Status hook_cuDevicePrimaryCtxRelease_v2(CUdevice device) {
+  return release_primary(real_cuDevicePrimaryCtxRelease_v2, device);
+}
+
+Status hook_cuDevicePrimaryCtxReset(CUdevice device) {
+  return end_primary(real_cuDevicePrimaryCtxReset, device, &always);
+}
+
+Status hook_cuDevicePrimaryCtxReset_v2(CUdevice device) {
+  return end_primary(real_cuDevicePrimaryCtxReset_v2, device, &always);
+}
+
+Status hook_cuCtxCreate_v2(CUcontext* context, unsigned flags, CUdevice device) {
+  return create([&] { return real_cuCtxCreate_v2(context, flags, device); });
+}
+
+Status hook_cuCtxCreate_v3(CUcontext* context, void* affinities, int count, unsigned flags,
+                           CUdevice device) {
+  return create([&] { return real_cuCtxCreate_v3(context, affinities, count, flags, device); });
+}
+
+Status hook_cuCtxCreate_v4(CUcontext* context, void* parameters, unsigned flags, CUdevice device) {
+  return create([&] { return real_cuCtxCreate_v4(context, parameters, flags, device); });
+}
+
+Status hook_cuCtxDestroy(CUcontext handle) { return destroy_by_handle(real_cuCtxDestroy, handle); }
+
+Status hook_cuCtxDestroy_v2(CUcontext handle) {
+  return destroy_by_handle(real_cuCtxDestroy_v2, handle);
+}
+
+// The context must be current, and stops being so when its last user detaches.
+Status hook_cuCtxDetach(CUcontext handle) {
+  return destroy_by_handle(real_cuCtxDetach, handle, [&] {
+    CUcontext current = nullptr;
+    CUdevice device = 0;
+    return real_cuCtxGetCurrent(&current) != success || current != handle ||
+           real_cuCtxGetDevice(&device) != success;
+  });
+}
+
+// Whether the driver's free waits for peers is not documented, so their work is fenced.
+Status hook_cuCtxEnablePeerAccess(CUcontext owner, unsigned flags) {
+  const Status status = real_cuCtxEnablePeerAccess(owner, flags);
+  if (status != success) return status;
+  driver().current_context();  // so that it is among the contexts to fence
+  if (DeviceContext* context = driver().context_for(owner)) {
+    context->is_open_to_peers = true;
+    context->device.pool.stop_seated_frees();
+  }
+  return status;
+}
+
+// A green context passes for an ordinary one, but its memory is the primary context's and outlives
+// it.
+Status hook_cuGreenCtxCreate(void* context, void* resources, CUdevice index, unsigned flags) {
+  const Status status =
+      create([&] { return real_cuGreenCtxCreate(context, resources, index, flags); });
+  if (Device* device = status == success ? driver().device(index) : nullptr) {
+    log(LogLevel::info, "cuda device {} has a green context: new allocations are not pooled",
+        index);
+    device->pool.is_switched_off = true;
+  }
+  return status;
+}
+
+Status hook_cuGreenCtxDestroy(void* green) {
+  // This may be the primary context's last release.
+  for (Pool* pool : driver().pools()) pool->release(std::nullopt);
+  const std::unique_lock alone(context_lifetimes());
+  CUcontext handle = nullptr;
+  real_cuCtxFromGreenCtx(&handle, green);
+  const Status status = real_cuGreenCtxDestroy(green);
+  if (DeviceContext* context = status == success ? driver().known_context(handle) : nullptr) {
+    context->mark_destroyed();
+  }
+  return status;
+}
+
+}  // namespace vramshim::cuda
