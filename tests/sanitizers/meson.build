@@ -37,8 +37,8 @@ foreach sanitizer, checks : {'address': 'address,undefined', 'thread': 'thread'}
     override_options: 'b_lundef=false', build_by_default: false)
 
   simulator_parts = static_library('simulator-' + sanitizer, sources_in['simulator'],
-    cpp_pch: 'pch/simulator.h', dependencies: [instrumented, cuda_headers, threads],
-    override_options: quick_build, build_by_default: false)
+    dependencies: [instrumented, cuda_headers, threads],
+    override_options: quick_build + as_one_unit, build_by_default: false)
   # Each copy of the simulator must be called libcuda.so.1, and so needs a folder to itself.
   simulator_options = {
     'soversion': '1', 'link_whole': simulator_parts, 'dependencies': [instrumented, threads],

@@ -28,7 +28,7 @@ bool blocks_legacy(const Capture& capture, const Stream& stream) {
          });
 }
 
-void close(const std::shared_ptr<Capture>& capture) {
+void close_capture(const std::shared_ptr<Capture>& capture) {
   for (const auto& stream : capture->streams) {
     stream->capture.reset();
     stream->captured.clear();
@@ -70,7 +70,7 @@ CUresult end(CUstream handle, CUgraph* graph) {
       result = CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
   }
   if (capture->invalidated) result = CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
-  close(capture);
+  close_capture(capture);
   if (result == CUDA_SUCCESS && graph != nullptr) {
     *graph = capture->graph_handle;
   } else {
@@ -184,7 +184,7 @@ CUresult join_capture(Stream& stream, const std::shared_ptr<Capture>& capture,
 void abandon_capture(Stream& stream) {
   const auto capture = stream.capture;
   if (!capture || capture->streams.front().get() != &stream) return;
-  close(capture);
+  close_capture(capture);
   graphs().remove(capture->graph_handle);
 }
 

@@ -133,7 +133,7 @@ CUresult create_v4(CUcontext* handle, CUctxCreateParams*, unsigned flags, CUdevi
   return create(handle, flags, device);
 }
 
-CUresult destroy(CUcontext handle) {
+CUresult destroy_context(CUcontext handle) {
   REQUIRE(handle, INVALID_VALUE);
   Context* context = from_handle(handle);
   REQUIRE(context && context->alive && !context->primary, INVALID_CONTEXT);
@@ -157,7 +157,7 @@ CUresult detach(CUcontext handle) {
   TRY(current_context(context));
   REQUIRE(context->handle() == handle, INVALID_CONTEXT);
   if (context->primary) return release_primary(context->device);
-  return --context->references == 0 ? destroy(handle) : CUDA_SUCCESS;
+  return --context->references == 0 ? destroy_context(handle) : CUDA_SUCCESS;
 }
 
 CUresult push(CUcontext handle) {
@@ -233,8 +233,8 @@ EXPORT(cuCtxCreate, 2000, create, 3);
 EXPORT(cuCtxCreate_v2, 3020, create, 3);
 EXPORT(cuCtxCreate_v3, 11040, create_v3, 5);
 EXPORT(cuCtxCreate_v4, 12050, create_v4, 4);
-EXPORT(cuCtxDestroy, 2000, destroy, 1);
-EXPORT(cuCtxDestroy_v2, 4000, destroy, 1);
+EXPORT(cuCtxDestroy, 2000, destroy_context, 1);
+EXPORT(cuCtxDestroy_v2, 4000, destroy_context, 1);
 EXPORT(cuCtxAttach, 2000, attach, 2);
 EXPORT(cuCtxDetach, 2000, detach, 1);
 EXPORT(cuCtxPushCurrent, 2000, push, 1);

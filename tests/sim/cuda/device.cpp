@@ -38,7 +38,7 @@ CUresult get_count(int* count) {
   return CUDA_SUCCESS;
 }
 
-CUresult get_device(CUdevice* device, int ordinal) {
+CUresult get_device_handle(CUdevice* device, int ordinal) {
   TRY(check(device, ordinal));
   *device = ordinal;
   return CUDA_SUCCESS;
@@ -164,7 +164,7 @@ void Charge::shrink(size_t bytes) {
 }
 
 EXPORT(cuDeviceGetCount, 2000, get_count, 1);
-EXPORT(cuDeviceGet, 2000, get_device, 2);
+EXPORT(cuDeviceGet, 2000, get_device_handle, 2);
 EXPORT(cuDeviceGetName, 2000, get_name, 3);
 EXPORT(cuDeviceGetUuid, 9020, get_uuid, 2);
 EXPORT(cuDeviceGetUuid_v2, 11040, get_uuid, 2);

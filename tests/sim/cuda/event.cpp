@@ -24,7 +24,7 @@ struct Event {
 
 auto& events = *new Handles<CUevent, Event>;
 
-CUresult create(CUevent* handle, unsigned flags) {
+CUresult create_event(CUevent* handle, unsigned flags) {
   Context* context;
   TRY(current_context(context));
   constexpr unsigned kKnown =
@@ -35,7 +35,7 @@ CUresult create(CUevent* handle, unsigned flags) {
   return CUDA_SUCCESS;
 }
 
-CUresult destroy(CUevent handle) {
+CUresult destroy_event(CUevent handle) {
   return events.remove(handle) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
@@ -95,7 +95,7 @@ CUresult recorded_work(CUevent handle, Points& work) {
   return CUDA_SUCCESS;
 }
 
-CUresult query(CUevent handle) {
+CUresult query_event(CUevent handle) {
   Points work;
   TRY(recorded_work(handle, work));
   return all_reached(work) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
@@ -147,13 +147,13 @@ void destroy_events(const Context& context) {
   events.remove_if([&](const Event& event) { return event.context == &context; });
 }
 
-EXPORT(cuEventCreate, 2000, create, 2);
-EXPORT(cuEventDestroy, 2000, destroy, 1);
-EXPORT(cuEventDestroy_v2, 4000, destroy, 1);
+EXPORT(cuEventCreate, 2000, create_event, 2);
+EXPORT(cuEventDestroy, 2000, destroy_event, 1);
+EXPORT(cuEventDestroy_v2, 4000, destroy_event, 1);
 EXPORT_TWINS(cuEventRecord, _ptsz, 2000, record, 2);
 EXPORT_TWINS(cuEventRecordWithFlags, _ptsz, 11010, record_with_flags, 3);
 EXPORT_TWINS(cuStreamWaitEvent, _ptsz, 3020, stream_wait, 3);
-EXPORT(cuEventQuery, 2000, query, 1);
+EXPORT(cuEventQuery, 2000, query_event, 1);
 EXPORT(cuEventSynchronize, 2000, synchronize, 1);
 EXPORT(cuEventElapsedTime, 2000, elapsed, 3);
 EXPORT(cuEventElapsedTime_v2, 12080, elapsed, 3);

@@ -33,13 +33,13 @@ void free_block(const GraphBlock& block, Stream& stream) {
     free_in_order(allocation, stream);
 }
 
-CUresult create(CUgraph* handle, unsigned flags) {
+CUresult create_graph(CUgraph* handle, unsigned flags) {
   REQUIRE(handle && flags == 0, INVALID_VALUE);
   *handle = graphs().add(std::make_shared<Graph>());
   return CUDA_SUCCESS;
 }
 
-CUresult destroy(CUgraph handle) {
+CUresult destroy_graph(CUgraph handle) {
   return graphs().remove(handle) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -166,8 +166,8 @@ CUresult capture_free(Stream& stream, CUdeviceptr address) {
   return CUDA_SUCCESS;
 }
 
-EXPORT(cuGraphCreate, 10000, create, 2);
-EXPORT(cuGraphDestroy, 10000, destroy, 1);
+EXPORT(cuGraphCreate, 10000, create_graph, 2);
+EXPORT(cuGraphDestroy, 10000, destroy_graph, 1);
 EXPORT(cuGraphGetNodes, 10000, get_nodes, 3);
 EXPORT(cuGraphNodeGetType, 10000, get_node_type, 2);
 EXPORT(cuGraphInstantiate, 10000, instantiate_with_log, 5);

@@ -26,6 +26,7 @@ cuda_simulator = shared_library('cuda',
     'vmm_handles.cpp',
   ),
   soversion: '1',
+  override_options: as_one_unit,
   cpp_args: '-fno-sanitize=enum',  # tests pass invalid values, to see them refused
   dependencies: [cuda_headers, threads],
   link_args: ['-Wl,-Bsymbolic', '-Wl,-z,nodelete',

@@ -65,7 +65,7 @@ CUresult describe(void* out, CUpointer_attribute attribute, CUdeviceptr address,
   }
 }
 
-CUresult get_attribute(void* out, CUpointer_attribute attribute, CUdeviceptr address) {
+CUresult get_pointer_attribute(void* out, CUpointer_attribute attribute, CUdeviceptr address) {
   const auto found = allocation_around(address);
   REQUIRE(found, INVALID_VALUE);
   if (attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER) {
@@ -105,7 +105,7 @@ CUresult get_range(CUdeviceptr* base, size_t* size, CUdeviceptr address) {
 
 }  // namespace
 
-EXPORT(cuPointerGetAttribute, 4000, get_attribute, 3);
+EXPORT(cuPointerGetAttribute, 4000, get_pointer_attribute, 3);
 EXPORT(cuPointerGetAttributes, 7000, get_attributes, 4);
 EXPORT(cuPointerSetAttribute, 6000, set_attribute, 3);
 EXPORT(cuMemGetAddressRange_v2, 3020, get_range, 3);

@@ -30,20 +30,20 @@ CUresult get_default(CUmemoryPool* handle, CUdevice device) {
   return CUDA_SUCCESS;
 }
 
-CUresult get_current(CUmemoryPool* handle, CUdevice device) {
+CUresult get_current_pool(CUmemoryPool* handle, CUdevice device) {
   TRY(get_default(handle, device));
   if (chosen_pools.contains(device)) *handle = chosen_pools[device];
   return CUDA_SUCCESS;
 }
 
-CUresult set_current(CUdevice device, CUmemoryPool handle) {
+CUresult set_current_pool(CUdevice device, CUmemoryPool handle) {
   const auto pool = pools.find(handle);
   REQUIRE(pool && pool->device == device, INVALID_VALUE);
   chosen_pools[device] = handle;
   return CUDA_SUCCESS;
 }
 
-CUresult create(CUmemoryPool* handle, const CUmemPoolProps* properties) {
+CUresult create_pool(CUmemoryPool* handle, const CUmemPoolProps* properties) {
   REQUIRE(handle && properties && properties->allocType == CU_MEM_ALLOCATION_TYPE_PINNED,
           INVALID_VALUE);
   REQUIRE(properties->location.type != CU_MEM_LOCATION_TYPE_INVALID, INVALID_VALUE);
@@ -58,7 +58,7 @@ CUresult create(CUmemoryPool* handle, const CUmemPoolProps* properties) {
 }
 
 // Outstanding allocations keep the pool, and its memory, until the last is freed.
-CUresult destroy(CUmemoryPool handle) {
+CUresult destroy_pool(CUmemoryPool handle) {
   const auto pool = pools.find(handle);
   REQUIRE(pool && !pool->is_default, INVALID_VALUE);
   std::erase_if(chosen_pools, [&](const auto& entry) { return entry.second == handle; });
@@ -82,11 +82,11 @@ CUresult allocate_from(CUdeviceptr* address, size_t size, CUmemoryPool handle,
   return *address != 0 ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-CUresult allocate(CUdeviceptr* address, size_t size, CUstream stream_handle) {
+CUresult allocate_async(CUdeviceptr* address, size_t size, CUstream stream_handle) {
   std::shared_ptr<Stream> stream;
   TRY(find_stream(stream_handle, stream));
   CUmemoryPool pool;
-  TRY(get_current(&pool, stream->context->device));
+  TRY(get_current_pool(&pool, stream->context->device));
   return allocate_from(address, size, pool, stream_handle);
 }
 
@@ -151,11 +151,11 @@ CUresult write_attribute(Pool* pool, CUmemPool_attribute attribute, void* value)
   return CUDA_SUCCESS;
 }
 
-CUresult get_attribute(CUmemoryPool handle, CUmemPool_attribute attribute, void* value) {
+CUresult get_pool_attribute(CUmemoryPool handle, CUmemPool_attribute attribute, void* value) {
   return read_attribute(pools.find(handle).get(), attribute, value);
 }
 
-CUresult set_attribute(CUmemoryPool handle, CUmemPool_attribute attribute, void* value) {
+CUresult set_pool_attribute(CUmemoryPool handle, CUmemPool_attribute attribute, void* value) {
   return write_attribute(pools.find(handle).get(), attribute, value);
 }
 
@@ -190,17 +190,17 @@ void reclaim_from_pools(int device, size_t bytes) {
   }
 }
 
-EXPORT_TWINS(cuMemAllocAsync, _ptsz, 11020, allocate, 3);
+EXPORT_TWINS(cuMemAllocAsync, _ptsz, 11020, allocate_async, 3);
 EXPORT_TWINS(cuMemAllocFromPoolAsync, _ptsz, 11020, allocate_from, 4);
 EXPORT_TWINS(cuMemFreeAsync, _ptsz, 11020, free_async, 2);
 EXPORT(cuDeviceGetDefaultMemPool, 11020, get_default, 2);
-EXPORT(cuDeviceGetMemPool, 11020, get_current, 2);
-EXPORT(cuDeviceSetMemPool, 11020, set_current, 2);
-EXPORT(cuMemPoolCreate, 11020, create, 2);
-EXPORT(cuMemPoolDestroy, 11020, destroy, 1);
+EXPORT(cuDeviceGetMemPool, 11020, get_current_pool, 2);
+EXPORT(cuDeviceSetMemPool, 11020, set_current_pool, 2);
+EXPORT(cuMemPoolCreate, 11020, create_pool, 2);
+EXPORT(cuMemPoolDestroy, 11020, destroy_pool, 1);
 EXPORT(cuMemPoolTrimTo, 11020, trim, 2);
-EXPORT(cuMemPoolGetAttribute, 11020, get_attribute, 3);
-EXPORT(cuMemPoolSetAttribute, 11020, set_attribute, 3);
+EXPORT(cuMemPoolGetAttribute, 11020, get_pool_attribute, 3);
+EXPORT(cuMemPoolSetAttribute, 11020, set_pool_attribute, 3);
 EXPORT(cuDeviceGetGraphMemAttribute, 11040, graph_attribute<read_attribute>, 3);
 EXPORT(cuDeviceSetGraphMemAttribute, 11040, graph_attribute<write_attribute>, 3);
 EXPORT(cuDeviceGraphMemTrim, 11040, trim_graph_memory, 1);

@@ -35,7 +35,9 @@ CUresult create_with_priority(CUstream* handle, unsigned flags, int priority) {
   return CUDA_SUCCESS;
 }
 
-CUresult create(CUstream* handle, unsigned flags) { return create_with_priority(handle, flags, 0); }
+CUresult create_stream(CUstream* handle, unsigned flags) {
+  return create_with_priority(handle, flags, 0);
+}
 
 CUresult get_priority_range(int* least, int* greatest) {
   Context* context;
@@ -46,7 +48,7 @@ CUresult get_priority_range(int* least, int* greatest) {
 }
 
 // Returns at once: queued work goes on, while the handle is free for the next stream.
-CUresult destroy(CUstream handle) {
+CUresult destroy_stream(CUstream handle) {
   const auto stream = streams.find(handle);
   REQUIRE(stream, INVALID_HANDLE);
   abandon_capture(*stream);
@@ -63,11 +65,11 @@ CUresult property(CUstream handle, T* out, Read read) {
   return CUDA_SUCCESS;
 }
 
-CUresult get_id(CUstream handle, unsigned long long* id) {
+CUresult get_stream_id(CUstream handle, unsigned long long* id) {
   return property(handle, id, [](const Stream& stream) { return stream.id; });
 }
 
-CUresult get_flags(CUstream handle, unsigned* flags) {
+CUresult get_stream_flags(CUstream handle, unsigned* flags) {
   return property(handle, flags, [](const Stream& stream) { return stream.flags; });
 }
 
@@ -75,7 +77,7 @@ CUresult get_priority(CUstream handle, int* priority) {
   return property(handle, priority, [](const Stream& stream) { return stream.priority; });
 }
 
-CUresult get_device(CUstream handle, CUdevice* device) {
+CUresult get_stream_device(CUstream handle, CUdevice* device) {
   return property(handle, device, [](const Stream& stream) { return stream.context->device; });
 }
 
@@ -97,13 +99,13 @@ CUresult outstanding_work(CUstream handle, Points& work) {
   return CUDA_SUCCESS;
 }
 
-CUresult query(CUstream handle) {
+CUresult query_stream(CUstream handle) {
   Points work;
   TRY(outstanding_work(handle, work));
   return all_reached(work) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
-CUresult synchronize(CUstream handle) {
+CUresult synchronize_stream(CUstream handle) {
   Points work;
   TRY(outstanding_work(handle, work));
   synchronize_with(work);
@@ -163,19 +165,19 @@ void destroy_streams(Context& context) {
   context.legacy_stream.reset();
 }
 
-EXPORT(cuStreamCreate, 2000, create, 2);
+EXPORT(cuStreamCreate, 2000, create_stream, 2);
 EXPORT(cuStreamCreateWithPriority, 5050, create_with_priority, 3);
 EXPORT(cuCtxGetStreamPriorityRange, 5050, get_priority_range, 2);
-EXPORT(cuStreamDestroy, 2000, destroy, 1);
-EXPORT(cuStreamDestroy_v2, 4000, destroy, 1);
-EXPORT_TWINS(cuStreamGetId, _ptsz, 12000, get_id, 2);
-EXPORT_TWINS(cuStreamGetFlags, _ptsz, 5050, get_flags, 2);
+EXPORT(cuStreamDestroy, 2000, destroy_stream, 1);
+EXPORT(cuStreamDestroy_v2, 4000, destroy_stream, 1);
+EXPORT_TWINS(cuStreamGetId, _ptsz, 12000, get_stream_id, 2);
+EXPORT_TWINS(cuStreamGetFlags, _ptsz, 5050, get_stream_flags, 2);
 EXPORT_TWINS(cuStreamGetPriority, _ptsz, 5050, get_priority, 2);
-EXPORT_TWINS(cuStreamGetDevice, _ptsz, 12080, get_device, 2);
+EXPORT_TWINS(cuStreamGetDevice, _ptsz, 12080, get_stream_device, 2);
 EXPORT_TWINS(cuStreamGetCtx, _ptsz, 9020, get_context, 2);
 EXPORT_TWINS(cuStreamGetCtx_v2, _ptsz, 12050, get_context_v2, 3);
-EXPORT_TWINS(cuStreamQuery, _ptsz, 2000, query, 1);
-EXPORT_TWINS(cuStreamSynchronize, _ptsz, 2000, synchronize, 1);
+EXPORT_TWINS(cuStreamQuery, _ptsz, 2000, query_stream, 1);
+EXPORT_TWINS(cuStreamSynchronize, _ptsz, 2000, synchronize_stream, 1);
 EXPORT_TWINS(cuLaunchHostFunc, _ptsz, 10000, launch_host_function, 3);
 EXPORT_TWINS(cuStreamAddCallback, _ptsz, 5000, add_callback, 4);
 

@@ -41,8 +41,8 @@ CUresult get_granularity(size_t* bytes, const CUmemAllocationProp* properties,
   return CUDA_SUCCESS;
 }
 
-CUresult create(Handle* handle, size_t size, const CUmemAllocationProp* properties,
-                unsigned long long flags) {
+CUresult create_handle(Handle* handle, size_t size, const CUmemAllocationProp* properties,
+                       unsigned long long flags) {
   int device;
   TRY(check(properties, device));
   REQUIRE(handle && size > 0 && size % kGranularity == 0 && flags == 0, INVALID_VALUE);
@@ -144,7 +144,7 @@ Handle retain_physical(const std::shared_ptr<Physical>& physical) {
 }
 
 EXPORT(cuMemGetAllocationGranularity, 10020, get_granularity, 3);
-EXPORT(cuMemCreate, 10020, create, 4);
+EXPORT(cuMemCreate, 10020, create_handle, 4);
 EXPORT(cuMemRelease, 10020, release, 1);
 EXPORT(cuMemGetAllocationPropertiesFromHandle, 10020, get_properties, 2);
 EXPORT(cuMemExportToShareableHandle, 10020, export_handle, 4);

@@ -4,6 +4,7 @@ hsa_simulator = shared_library('hsa-runtime64',
   'kernels.cpp', 'loader.cpp', 'lock.cpp', 'locked.cpp', 'metadata.cpp', 'queues.cpp',
   'signals.cpp', 'system.cpp', 'unused.cpp', 'vmem.cpp', 'workers.cpp',
   soversion: '1',
+  override_options: as_one_unit,
   dependencies: [hip_headers, threads],
   link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map', '-Wl,-z,nodelete'],
   link_depends: 'exports.map')
