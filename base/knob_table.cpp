@@ -51,9 +51,10 @@ bool parse_device_caps(std::string_view list, std::map<int, Amount>& caps) {
     const size_t equals = entry.find('=');
     if (equals == std::string_view::npos) return false;
     const std::string_view index = unwrapped(entry.substr(0, equals));
-    const char* last = index.data() + index.size();
+    const char* first = index.data();
+    const char* last = first + index.size();
     int device = 0;
-    const auto [end, error] = std::from_chars(index.data(), last, device);
+    const auto [end, error] = std::from_chars(first, last, device);
     if (error != std::errc() || end != last || device < 0 || caps.contains(device)) return false;
     std::optional<Amount> amount;
     if (!parse_optional_amount(entry.substr(equals + 1), amount)) return false;

@@ -74,7 +74,8 @@ class alignas(cache_line) Heap {
   [[gnu::always_inline]] bool cache_whole(Block& block) {
     take_back(block);
     stock.link_idle_whole(block);
-    if ((usage.idle += block.size) > quotas.idle) return true;
+    const size_t idle = usage.idle += block.size;
+    if (idle > quotas.idle) return true;
     return quotas.watch_age && note_time_and_check_age(block);
   }
 

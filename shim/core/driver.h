@@ -38,6 +38,7 @@ class Driver {
 
   virtual std::optional<DeviceIdentity> describe(int device) = 0;
   virtual OtherContexts pinned_free_habit() = 0;
+  virtual bool wait_may_end_early() { return false; }
 
   // Null if there is none, or the stream is not valid.
   virtual DeviceContext* current_context() = 0;

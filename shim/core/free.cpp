@@ -125,12 +125,14 @@ class Free {
   }
 
   Status after_wait() {
+    Fence fence;
+    if (vendor_.wait_may_end_early()) fence.add_context(owner_);
     if (const Status status = owner_.wait(); status != success) {
       if (!block_.has(piece)) return by_driver();
       pool_.unclaim(block_);
       return status;
     }
-    Fence fence;
+    fence.poll();
     if (!cover_other_contexts(fence)) return by_driver();
     fence.absorb(other_streams(&owner_));
     if (fence.is_empty()) {

@@ -69,8 +69,9 @@ class ShortWay {
       return status;
     DeviceContext* context = Api::vendor().current_context();
     if (context != nullptr && Api::real_wait.next() != nullptr) {
+      const bool frees_plainly = knobs.free_waits && !Api::vendor().wait_may_end_early();
       place_ = {context->handle,
-                knobs.free_waits ? context->handle : nullptr,
+                frees_plainly ? context->handle : nullptr,
                 {context->device.pool, *context}};
     }
     return status;

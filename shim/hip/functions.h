@@ -73,6 +73,8 @@
   HOOK(hipStreamBeginCaptureToGraph, void*, void*, const void*, const void*, size_t, int) \
   HOOK(hipStreamEndCapture, void*, void*) \
   HOOK(hipStreamEndCapture_spt, void*, void*) \
+  HOOK(hipStreamCreate, void**) \
+  HOOK(hipExtStreamCreateWithCUMask, void**, uint32_t, const uint32_t*) \
   HOOK(hipStreamCreateWithFlags, void**, unsigned) \
   HOOK(hipStreamCreateWithPriority, void**, unsigned, int) \
   HOOK(hipStreamDestroy, void*) \

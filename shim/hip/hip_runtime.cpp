@@ -166,7 +166,7 @@ bool HipRuntime::fence_all_streams(DeviceContext& context, Fence& fence) {
   const auto fence_one = [&](void* stream) {
     return fence.add_event(context, [&](void*& event) { return record_event(event, stream); });
   };
-  return non_blocking_streams.fence_each(&context, fence_one) && fence_one(nullptr);
+  return separate_streams.fence_each(&context, fence_one) && fence_one(nullptr);
 }
 
 Status HipRuntime::create_private_stream(void*& stream) {

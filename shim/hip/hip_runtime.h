@@ -19,12 +19,14 @@ class HipRuntime final : public Vendor {
   HipRuntime();
 
   VirtualMemory virtual_memory{*this};
-  StreamList non_blocking_streams;
+  StreamList separate_streams;
 
   int version();
 
   std::optional<DeviceIdentity> describe(int device) override;
   OtherContexts pinned_free_habit() override;
+  // Before ROCm 5.3, a wait makes a stream forget work that another thread queued meanwhile.
+  bool wait_may_end_early() override { return version() < rocm_5_3; }
   DeviceContext* any_live_context(const Device& device) override;
   DeviceContext* current_context() override;
   DeviceContext* context_of(Stream stream) override;

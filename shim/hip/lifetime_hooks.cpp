@@ -23,7 +23,9 @@ Status end(auto& real, bool per_thread, void* stream, void* graph) {
 Status note_stream(Status status, void* const* stream, unsigned flags) {
   if (status != success) return status;
   const DeviceContext* context = runtime().current_context();
-  if ((flags & hipStreamNonBlocking) != 0) runtime().non_blocking_streams.add(context, *stream);
+  if ((flags & hipStreamNonBlocking) != 0 || runtime().wait_may_end_early()) {
+    runtime().separate_streams.add(context, *stream);
+  }
   return status;
 }
 
@@ -50,6 +52,15 @@ Status hook_hipStreamEndCapture_spt(void* stream, void* graph) {
   return end(real_hipStreamEndCapture_spt, true, stream, graph);
 }
 
+Status hook_hipStreamCreate(void** stream) {
+  return note_stream(real_hipStreamCreate(stream), stream, hipStreamDefault);
+}
+
+Status hook_hipExtStreamCreateWithCUMask(void** stream, uint32_t words, const uint32_t* mask) {
+  return note_stream(real_hipExtStreamCreateWithCUMask(stream, words, mask), stream,
+                     hipStreamDefault);
+}
+
 Status hook_hipStreamCreateWithFlags(void** stream, unsigned flags) {
   return note_stream(real_hipStreamCreateWithFlags(stream, flags), stream, flags);
 }
@@ -60,8 +71,8 @@ Status hook_hipStreamCreateWithPriority(void** stream, unsigned flags, int prior
 
 Status hook_hipStreamDestroy(void* stream) {
   return destroy_stream(runtime(), Stream(stream), [&] {
-    return runtime().non_blocking_streams.destroy(stream,
-                                                  [&] { return real_hipStreamDestroy(stream); });
+    return runtime().separate_streams.destroy(stream,
+                                              [&] { return real_hipStreamDestroy(stream); });
   });
 }
 
@@ -72,7 +83,7 @@ Status hook_hipDeviceReset() {
   // ROCm 5 forgets allocations without freeing them.
   device.pool.release(std::nullopt);
   const auto forget_streams_and_pools = [&] {
-    runtime().non_blocking_streams.forget(context);
+    runtime().separate_streams.forget(context);
     device.vendor_pools.forget_all();
     return true;
   };

@@ -52,3 +52,7 @@ def test_a_free_on_a_failed_device_returns_the_drivers_error(cuda):
     run = cuda.same(steps(f"alloc a {MIB}", failures, "free a", f"alloc b {MIB}"))
     assert run["a.free"] == LAUNCH_FAILED
     assert run["b.address"] != run["a.address"]
+
+
+def test_a_block_is_safe_from_a_wait_that_another_threads_wait_cut_short(hip):
+    assert hip.shimmed(["hip_only", "free-after-overlapping-wait"])["reused_early"] == 0

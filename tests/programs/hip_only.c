@@ -3,6 +3,9 @@
 #include <dlfcn.h>
 #include <hip/hip_runtime_api.h>
 
+#include <pthread.h>
+#include <unistd.h>
+
 #include "common/device.h"
 
 static void use_volume(const char* name, size_t width, size_t height, size_t depth) {
@@ -58,9 +61,42 @@ static void properties(char** arguments) {
   note_property("hipGetDevicePropertiesR0600", 288);
 }
 
+static void* wait_for_stream(void* stream) {
+  CHECK(hipStreamSynchronize(stream));
+  return NULL;
+}
+
+// While another thread waits for a stream, it is made to depend on work that goes on for longer.
+static void free_after_overlapping_wait(char** arguments) {
+  (void)arguments;
+  static struct busy_work first, longer;
+  start_device(1);
+  gpu_stream elsewhere = must_create_stream();
+  hipEvent_t longer_done = NULL;
+  CHECK(hipEventCreate(&longer_done));
+  start_device(0);
+  gpu_stream stream = must_create_stream();
+  void* buffer = must_alloc(MIB);
+  start_work(&longer, elsewhere, 10 * BRIEFLY);
+  CHECK(hipEventRecord(longer_done, elsewhere));
+  start_work(&first, stream, 3 * BRIEFLY);
+  pthread_t waiter;
+  CHECK(pthread_create(&waiter, NULL, wait_for_stream, stream));
+  usleep(100000);
+  CHECK(hipStreamWaitEvent(stream, longer_done, 0));
+  CHECK(hipMemsetAsync(buffer, 1, MIB, stream));
+  CHECK(pthread_join(waiter, NULL));
+  CHECK(gpu_free(buffer));
+  note(must_alloc(MIB) == buffer && !longer.done, "reused_early");
+  note(longer.done, "free_waited");
+  CHECK(hipEventSynchronize(longer_done));
+  CHECK(gpu_stream_wait(stream));
+}
+
 int main(int argc, char** argv) {
   (void)argc;
   static const struct scenario scenarios[] = {
+      {"free-after-overlapping-wait", free_after_overlapping_wait},
       {"volumes", volumes},
       {"driver-style-pitch", driver_style_pitch},
       {"properties", properties},

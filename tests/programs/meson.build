@@ -49,7 +49,16 @@ foreach platform, parts : platforms
                  dependencies: [parts[1], threads, dl])
 endforeach
 
+if cuda_headers.found()
+  executable('cuda_overlaps-cuda', 'cuda_overlaps.c', include_directories: program_include,
+             link_whole: [scenario, compiled['common/device'], compiled['common/gpu_cuda']],
+             link_with: cuda_simulator, dependencies: [cuda_headers, threads, dl])
+  shared_library('slow_constructor', 'loading/slow_constructor.c', link_with: cuda_simulator,
+                 dependencies: cuda_headers)
+endif
+
 # These need no GPU.
+shared_library('stand_ins', 'loading/stand_ins.c')
 executable('host', 'loading/host.c', link_with: scenario, dependencies: dl)
 shared_library('lookalike', 'loading/lookalike.c')
 foreach name, value : {'next_a': '1', 'next_b': '2'}

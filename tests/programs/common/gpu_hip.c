@@ -50,7 +50,23 @@ int gpu_stream_create(gpu_stream* stream) {
 }
 
 int gpu_stream_destroy(gpu_stream stream) { return hipStreamDestroy(stream); }
-int gpu_stream_wait(gpu_stream stream) { return hipStreamSynchronize(stream); }
+// Before ROCm 5.3, another thread's wait can make a stream forget its last work. An event cannot.
+static void wait_by_event(gpu_stream stream) {
+  int version = 0, capture = 0;
+  hipEvent_t event = NULL;
+  if (hipRuntimeGetVersion(&version) || version >= 50300000 ||
+      gpu_capture_status(stream, &capture) || capture ||
+      hipEventCreateWithFlags(&event, hipEventDisableTiming)) {
+    return;
+  }
+  if (hipEventRecord(event, stream) == hipSuccess) (void)hipEventSynchronize(event);
+  (void)hipEventDestroy(event);
+}
+
+int gpu_stream_wait(gpu_stream stream) {
+  wait_by_event(stream);
+  return hipStreamSynchronize(stream);
+}
 
 static void run_work(hipStream_t stream, hipError_t status, void* work) {
   (void)stream;

@@ -40,7 +40,11 @@ static void compare_witnesses(struct worker* self) {
   CHECK(gpu_stream_wait(self->stream));
   CHECK(gpu_read(seen, self->witnesses, sizeof seen));
   for (size_t i = 0; i < self->witnessed; i++, compared++) {
-    for (size_t at = 0; at < sizeof seen[i]; at++) REQUIRE(seen[i][at] == self->expected[i]);
+    for (size_t at = 0; at < sizeof seen[i]; at++) {
+      if (seen[i][at] != self->expected[i])
+        note(seen[i][at], "witness.%zu.%zu.not.%d", i, at, self->expected[i]);
+      REQUIRE(seen[i][at] == self->expected[i]);
+    }
   }
   self->witnessed = 0;
 }
@@ -138,7 +142,12 @@ static size_t compare_ledger(void) {
   CHECK(gpu_wait());
   vramshim_stats stats;
   CHECK(vramshim_device_stats(gpu_api, 0, &stats));
-  const size_t held = driver_counters(0).bytes - runtime_bytes;
+  size_t held = driver_counters(0).bytes - runtime_bytes;
+  // HIP 5.2 lets go of memory that its work has used a moment after hipFree returns.
+  for (int waited = 0; held > stats.reserved_bytes && waited < 2000; waited++) {
+    usleep(1000);
+    held = driver_counters(0).bytes - runtime_bytes;
+  }
   note(stats.reserved_bytes, "ledger");
   note(held, "simulator");
   REQUIRE(stats.reserved_bytes == held);
@@ -198,7 +207,10 @@ int main(int argc, char** argv) {
     warm_up(&workers[i]);
   }
   release_everything();
-  runtime_bytes = driver_counters(0).bytes;
+  do {  // until HIP 5.2 has let go of the last of it
+    runtime_bytes = driver_counters(0).bytes;
+    if (gpu_api == VRAMSHIM_HIP) usleep(100000);
+  } while (runtime_bytes != driver_counters(0).bytes);
 
   pthread_t threads[THREADS];
   CHECK(pthread_barrier_init(&barrier, NULL, THREADS));

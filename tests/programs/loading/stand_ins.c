@@ -1,0 +1,2 @@
+// Some dynamic loaders name their pointers after the functions that they will point to.
+int (*cuDeviceGetUuid_v2)(void*, int);
