@@ -64,6 +64,7 @@ vramshim_library = shared_library('vramshim', shim_sources,
   override_options: as_one_unit,
   link_args: [
     '-static-libstdc++', '-Wl,--gc-sections', '-Wl,-z,nodelete',
+    '-Wl,-z,noseparate-code',  # two mappings fewer for each process to make
     '-Wl,--version-script=' + meson.project_source_root() / 'shim/exports.map',
   ],
   link_depends: 'shim/exports.map',

@@ -45,7 +45,11 @@ void Heap::take_back_unusual(Block& block) {
 }
 
 bool Heap::note_time_and_check_age(Block& newest) {
-  newest.serial = stock.clock = coarse_now();
+  const Nanoseconds time = coarse_now();
+  // In a hot loop the clock would be a sixth of the work, and would mostly say the same.
+  readings_this_tick_ = time == stock.clock ? readings_this_tick_ + 1 : 0;
+  frees_until_clock_ = readings_this_tick_ < 256 ? 0 : 15;
+  newest.serial = stock.clock = time;
   return stock.clock - static_cast<Nanoseconds>(stock.oldest_idle()->serial) >
          Allowance::unused_after;
 }

@@ -76,7 +76,7 @@ class alignas(cache_line) Heap {
     stock.link_idle_whole(block);
     const size_t idle = usage.idle += block.size;
     if (idle > quotas.idle) return true;
-    return quotas.watch_age && note_time_and_check_age(block);
+    return quotas.watch_age && --frees_until_clock_ < 0 && note_time_and_check_age(block);
   }
 
   // For the holder of a claim.
@@ -99,6 +99,9 @@ class alignas(cache_line) Heap {
  private:
   void take_back_unusual(Block& block);
   bool note_time_and_check_age(Block& newest);
+
+  int frees_until_clock_ = 0;
+  int readings_this_tick_ = 0;
 };
 
 }  // namespace vramshim

@@ -4,6 +4,8 @@
 namespace vramshim {
 namespace {
 
+constinit thread_local size_t last_answered = 0;  // as an offset from the thread's own slot
+
 Sighting sight(Heap& heap, Block& block, Address address) {
   return {.heap = &heap,
           .block = &block,
@@ -24,15 +26,18 @@ void begin_claim(Heap& heap, Block& block) {
 
 }  // namespace
 
-// Most pointers are freed by the thread that allocated them, so its heap comes first.
+// A thread mostly frees its own blocks, or one producer's: so the heap that last answered is first.
 template <class Find>
 Sighting Pool::search(Find find) {
-  const size_t first = policy.mode == PoolMode::arena ? 0 : thread_slot();
+  const size_t first = policy.mode == PoolMode::arena ? 0 : thread_slot() + last_answered;
   for (size_t step = 0; step < thread_slots; ++step) {
     Heap* heap = heap_of_slot_[(first + step) % thread_slots];
     if (heap == nullptr) continue;
     const std::lock_guard lock(heap->lock);
-    if (Sighting found = find(*heap)) return found;
+    if (Sighting found = find(*heap)) {
+      last_answered += step;
+      return found;
+    }
   }
   return {};
 }

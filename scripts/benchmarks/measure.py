@@ -28,9 +28,10 @@ class Effort:
     warm_up_seconds: float  # at most
     operations: int  # over which host memory is watched
     starts: int
+    turns: int = 1  # processes, for each time that decides a target
 
 
-FULL = Effort(5, 0.03, 2, 100_000_000, 500)
+FULL = Effort(5, 0.03, 2, 100_000_000, 500, 7)
 ON_GPU = Effort(3, 0.02, 0.3, 0, 0)
 QUICK = Effort(1, 0.02, 0.5, 2_000_000, 50)
 
@@ -176,14 +177,19 @@ class Bench:
         program = self.folder / "bystander"
         starts: list[str | Path] = [program, "start", self.library, str(self.effort.starts)]
         rows = {"start": self.run(starts, self.environment(NATIVE))[0]}
-        for _ in range(self.effort.repetitions):
-            for column, allocator in (("without", NATIVE), ("with", shim)):
-                (run,) = self.run([program, "dlsym"], self.environment(allocator))
-                if "error" in run:
-                    return {**rows, "dlsym/handle": run}
-                for kind, ns in run.items():
-                    row = rows.setdefault(f"dlsym/{kind}", {})
-                    row[column] = min(ns, row.get(column, ns))
+        pairs = [
+            [self.run([program, "dlsym"], self.environment(each))[0] for each in (NATIVE, shim)]
+            for _ in range(self.effort.repetitions * self.effort.turns)
+        ]
+        if failed := [run for pair in pairs for run in pair if "error" in run]:
+            return {**rows, "dlsym/handle": failed[0]}
+        # Neighbours in time are compared, since a shared machine's speed drifts.
+        for kind in pairs[0][0]:
+            ranked = sorted(
+                (with_[kind] - without[kind], without[kind]) for without, with_ in pairs
+            )
+            added, alone = ranked[len(ranked) // 2]
+            rows[f"dlsym/{kind}"] = {"without": alone, "with": alone + added}
         return rows
 
     def program(self, allocator: Allocator, name: str) -> Figures:

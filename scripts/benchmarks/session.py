@@ -73,6 +73,16 @@ def model_hits(traces: Path | None) -> dict[str, float]:
     return found
 
 
+def decides_a_target(allocator: Allocator, workload: Workload) -> bool:
+    """These are timed in several turns, since a shared machine's speed drifts between cells."""
+    if workload.is_trace:
+        return allocator is DEFAULT or allocator.is_peer
+    return workload.name in ("threads/1", "threads/2") and allocator.name in (
+        "default",
+        "async-pool",
+    )
+
+
 class Session:
     def __init__(self, bench: Bench, builder: Builder, selection: Selection) -> None:
         self.bench = bench
@@ -116,10 +126,19 @@ class Session:
     ) -> None:
         take = getattr(self.bench, measure)
         cells = [(allocator, workload) for workload in workloads for allocator in allocators]
+        if measure == "time":
+            cells += [cell for cell in cells if decides_a_target(*cell)] * (
+                self.bench.effort.turns - 1
+            )
+        taken: dict[tuple[str, str], list[Figures]] = {}
         # Counts do not depend on what else is running. Times do.
         with ThreadPoolExecutor(1 if measure == "time" else CORES) as pool:
             for (allocator, workload), figures in zip(cells, pool.map(lambda c: take(*c), cells)):
-                self.results.add(measure, workload.name, allocator.name, figures)
+                taken.setdefault((workload.name, allocator.name), []).append(figures)
+        for names, turns in taken.items():
+            turns.sort(key=lambda figures: figures.get("ns", 0))
+            failed = [figures for figures in turns if "error" in figures]
+            self.results.add(measure, *names, failed[0] if failed else turns[len(turns) // 2])
 
     def _run_on_gpu(self) -> None:
         """In order of worth. Opening a GPU is slow, so one process runs many workloads."""
