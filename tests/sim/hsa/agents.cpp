@@ -1,5 +1,5 @@
 // What the agents say about themselves. Each GPU passes for a gfx906.
-#include <hsa/hsa_ext_amd.h>
+#include "extensions.h"
 
 #include <array>
 #include <cstdio>

@@ -1,8 +1,8 @@
 #include "heaps.h"
 
-#include <hsa/hsa_ext_amd.h>
 #include <sched.h>
 #include <unistd.h>
+#include "extensions.h"
 
 #include <vector>
 

@@ -1,7 +1,7 @@
 // Images, and the copies that have a shape.
 #include "images.h"
 
-#include <hsa/hsa_ext_amd.h>
+#include "extensions.h"
 
 #include <algorithm>
 

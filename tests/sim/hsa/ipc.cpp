@@ -1,10 +1,10 @@
 // Sharing between processes. An exported allocation moves, in place, onto a memory file, which
 // other processes open through /proc.
 #include <fcntl.h>
-#include <hsa/hsa_ext_amd.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include "extensions.h"
 
 #include <cstdio>
 

@@ -1,6 +1,6 @@
 #include "locked.h"
 
-#include <hsa/hsa_ext_amd.h>
+#include "extensions.h"
 
 #include <vector>
 

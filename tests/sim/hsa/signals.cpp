@@ -1,10 +1,10 @@
 #include "signals.h"
 
 #include <hsa/amd_hsa_signal.h>
-#include <hsa/hsa_ext_amd.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include "extensions.h"
 
 #include <climits>
 #include <ctime>

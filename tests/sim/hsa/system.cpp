@@ -1,5 +1,5 @@
 // Start-up, system-wide queries and the memory pools' properties.
-#include <hsa/hsa_ext_amd.h>
+#include "extensions.h"
 
 #include <cstdlib>
 
