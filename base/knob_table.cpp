@@ -1,5 +1,6 @@
 #include <array>
 #include <charconv>
+#include <cstdlib>
 #include <initializer_list>
 
 #include "base/knobs.h"
@@ -31,10 +32,14 @@ bool parse_switch(std::string_view text, bool& target) {
          choose(text, target, {{"0", false}, {"off", false}, {"false", false}, {"no", false}});
 }
 
+bool means_none(std::string_view text) {
+  return lowercase(text) == "none" || lowercase(text) == "off";
+}
+
 // An amount of 0 or "none" leaves `target` empty. A small bare number is a forgotten unit.
 bool parse_optional_amount(std::string_view text, std::optional<Amount>& target) {
   text = unwrapped(text);
-  if (lowercase(text) == "none") return true;
+  if (means_none(text)) return true;
   const auto amount = parse_amount(text);
   if (!amount) return false;
   if (!amount->is_share() && amount->bytes == 0) return true;
@@ -83,7 +88,10 @@ bool parse_stats(std::string_view text, Knobs& knobs) {
   } else if (!choose(text, knobs.stats,
                      {{"auto", automatic}, {"stderr", standard_error}, {"none", off}})) {
     knobs.stats = file;
-    knobs.stats_path = text;
+    knobs.stats_path = text == "-" || lowercase(text) == "stdout" ? "/dev/stdout" : text;
+    // No shell expands this in a flag's value or in a file of variables.
+    const char* home = std::getenv("HOME");
+    if (text.starts_with("~/") && home != nullptr) knobs.stats_path.replace(0, 1, home);
   }
   return true;
 }
@@ -93,9 +101,13 @@ bool parse_pool(std::string_view text, Knobs& knobs) {
   return choose(text, knobs.pool, {{"blocks", blocks}, {"arena", arena}, {"off", off}, {"0", off}});
 }
 
+std::optional<Amount> parse_amount_or_none(std::string_view text) {
+  return means_none(text) ? Amount{} : parse_amount(text);
+}
+
 bool parse_cache(std::string_view text, Knobs& knobs) {
   return choose(text, knobs.cache, {{"auto", std::nullopt}, {"max", Amount{.bytes = unlimited}}}) ||
-         assign(knobs.cache, parse_amount(text));
+         assign(knobs.cache, parse_amount_or_none(text));
 }
 
 bool parse_log(std::string_view text, Knobs& knobs) {
@@ -117,14 +129,15 @@ bool parse_fill(std::string_view text, Knobs& knobs) {
 constexpr std::array table{
     KnobSpec{"LIMIT", "none, a size (8GiB), a share (50%) or a list (0=8G,1=4G)",
              "Cap on each device, for each process", parse_limit, true},
-    KnobSpec{"STATS", "auto, stderr, off or a path",
+    KnobSpec{"STATS", "auto, stderr, stdout, off or a path",
              "Where the summary goes at exit; JSON if the path ends in .json", parse_stats},
     KnobSpec{"POOL", "blocks, arena or off", "How memory is cached; off still caps and counts",
              parse_pool},
     KnobSpec{"CACHE", "auto, max, a size or a share", "Most idle bytes kept on each device",
              parse_cache},
-    KnobSpec{"HEADROOM", "a share (5%) or a size", "Device memory that idle blocks leave free",
-             [](auto text, Knobs& knobs) { return assign(knobs.headroom, parse_amount(text)); }},
+    KnobSpec{
+        "HEADROOM", "a share (5%) or a size", "Device memory that idle blocks leave free",
+        [](auto text, Knobs& knobs) { return assign(knobs.headroom, parse_amount_or_none(text)); }},
     KnobSpec{"ASYNC", "vendor or pool", "Who serves stream-ordered allocations",
              [](auto text, Knobs& knobs) {
                return choose(text, knobs.pool_serves_async, {{"vendor", false}, {"pool", true}});
@@ -150,7 +163,9 @@ constexpr std::array table{
     KnobSpec{"HOST_LIMIT", "none, a size (4GiB) or a share (10%)", "Cap on pinned host memory",
              parse_host_limit, true},
     KnobSpec{"HOST_CACHE", "a size (256MiB) or a share", "Most idle bytes of pinned host memory",
-             [](auto text, Knobs& knobs) { return assign(knobs.host_cache, parse_amount(text)); }},
+             [](auto text, Knobs& knobs) {
+               return assign(knobs.host_cache, parse_amount_or_none(text));
+             }},
     KnobSpec{"DISABLE", "0 or 1", "Step aside entirely",
              [](auto text, Knobs& knobs) { return parse_switch(text, knobs.disable); }},
     KnobSpec{"LOG", "warn, off, info or debug", "Messages on stderr", parse_log},

@@ -13,7 +13,10 @@ namespace {
 std::string unknown_name_warning(std::string_view variable) {
   const std::string typed = lowercase(variable.substr(knob_prefix.size(), 64));
   const auto nearest = std::ranges::min_element(knob_table(), {}, [&](const KnobSpec& knob) {
-    return edit_distance(typed, lowercase(knob.name));
+    // A name with words added is nearer than one that merely looks alike; the longest such,
+    // nearest.
+    const std::string name = lowercase(knob.name);
+    return std::pair(typed.find(name) == std::string::npos, edit_distance(typed, name));
   });
   return fmt::format("{} is not a setting and is ignored; did you mean {}?", variable,
                      nearest->variable());

@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -8,10 +9,17 @@
 namespace vramshim {
 
 std::string_view unwrapped(std::string_view text) {
-  constexpr std::string_view wrapping = " \t\r\n\"'";
-  const size_t first = text.find_first_not_of(wrapping);
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(wrapping) - first + 1);
+  // With the no-break spaces and curly quotes that come along from a web page or a chat.
+  constexpr std::array<std::string_view, 12> wrappings{
+      " ", "\t", "\r", "\n", "\"", "'", "\u00a0", "\u202f", "\u2018", "\u2019", "\u201c", "\u201d"};
+  for (size_t before = 0; before != text.size();) {
+    before = text.size();
+    for (const std::string_view wrapping : wrappings) {
+      if (text.starts_with(wrapping)) text.remove_prefix(wrapping.size());
+      if (text.ends_with(wrapping)) text.remove_suffix(wrapping.size());
+    }
+  }
+  return text;
 }
 
 std::string lowercase(std::string_view text) {

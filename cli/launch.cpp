@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "base/knobs.h"
+#include "base/text.h"
 
 namespace vramshim {
 namespace {
@@ -57,6 +58,9 @@ void anchor_stats_path(const std::string& pattern) {
 void launch(std::vector<std::string> command) {
   const KnobReading reading = read_knobs(environ);
   if (!reading.bad_values.empty()) throw CommandError(reading.bad_values.front().message);
+  // Now, since the program may run for a long time before it allocates.
+  for (const std::string& warning : reading.warnings)
+    fmt::print(stderr, "vramshim: {}\n", printable(warning));
   if (reading.knobs.stats == StatsTarget::file) anchor_stats_path(reading.knobs.stats_path);
   preload(find_library());
 

@@ -48,6 +48,7 @@ void describe_run(CLI::App& run, RunOptions& options) {
       ->type_name("");
   run.positionals_at_end();
   run.footer(
+      "The first of each flag's values is its default.\n"
       "Each flag sets the VRAMSHIM_ variable of the same name, for the program and its children.\n"
       "Example: vramshim run --limit 8GiB -- python train.py");
 }
@@ -88,7 +89,8 @@ int run_command_line(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    throw CommandError(fmt::format("{}; see vramshim {}--help", error.what(), run ? "run " : ""));
+    if (!run) throw CommandError("usage: vramshim run [flags] -- PROGRAM; see vramshim run --help");
+    throw CommandError(fmt::format("{}; see vramshim run --help", error.what()));
   }
   if (separator != end) {
     options.command.insert(options.command.end(), separator + (options.command.empty() ? 1 : 0),

@@ -167,6 +167,7 @@ int vramshim_record_stream(const void* pointer, void* stream) {
 }
 
 int vramshim_scope_begin(int api, void* stream, vramshim_scope** scope) {
+  if (scope != nullptr) *scope = nullptr;
   return on_stream(api, stream, [&](DeviceContext& context, Stream named) {
     if (scope == nullptr) return invalid_value;
     *scope = new vramshim_scope{context.vendor, named, {}};

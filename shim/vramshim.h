@@ -74,7 +74,8 @@ int vramshim_find(const void* pointer, vramshim_allocation* allocation);
 int vramshim_record_stream(const void* pointer, void* stream);
 
 /* Scratch memory in stream order. Ending a scope frees what was allocated through it and is still
- * live. End it before its stream is destroyed, and use it from one thread at a time. */
+ * live. End it before its stream is destroyed, and use it from one thread at a time. A begin that
+ * fails leaves a null scope, which the other two refuse. */
 typedef struct vramshim_scope vramshim_scope;
 int vramshim_scope_begin(int api, void* stream, vramshim_scope** scope);
 int vramshim_scope_allocate(vramshim_scope* scope, size_t bytes, void** pointer);

@@ -14,11 +14,13 @@ std::string counted(uint64_t count, std::string_view noun) {
 std::string hit_phrase(const Account& account) {
   const uint64_t allocations = minus_or_zero(
       account.totals().allocations, account.misses[static_cast<size_t>(Miss::never_pooled)]);
-  if (allocations == 0) return "no allocation of a kind that is pooled";
+  if (allocations == 0) return "none";
   // Rounded down, so that 100% means all.
   const uint64_t per_mille = account.cache_hits() * 1000 / allocations;
-  return fmt::format("{}.{}% of {}", per_mille / 10, per_mille % 10,
-                     counted(allocations, "allocation"));
+  return fmt::format(
+      "{}.{}% of {}", per_mille / 10, per_mille % 10,
+      counted(allocations,
+              allocations == account.totals().allocations ? "allocation" : "poolable allocation"));
 }
 
 void add_item(std::string& list, std::string_view amount, std::string name) {

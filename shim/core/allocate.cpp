@@ -80,6 +80,7 @@ Status allocate_from_vendor_pool(DeviceContext& context, const StreamWish& wish,
 
 Status charge(Vendor& vendor, Pool& pool, Request request, Grant& grant) {
   process::announce();
+  vendor.warn_of_caps_without_device();
   const Obtain vendor_call = request.obtain;
   bool vendor_was_asked = false;
   const auto obtain = [&](size_t bytes, Grant& block) {

@@ -75,6 +75,17 @@ Context& Vendor::owner_on(Device& device, Kind kind) {
   return context != nullptr ? *context : device.lasting;
 }
 
+void Vendor::warn_of_caps_without_device() {
+  if (has_checked_caps_ || has_checked_caps_.exchange(true)) return;
+  for (const auto& [index, amount] : process::knobs().limit.by_device) {
+    if (describe(index)) continue;
+    log(LogLevel::warn,
+        "VRAMSHIM_LIMIT names device {0}, but this process has no {1} device {0}: its visible "
+        "devices count from 0",
+        index, habits.api);
+  }
+}
+
 std::vector<Pool*> Vendor::pools() {
   std::vector<Pool*> all;
   for (size_t i = 0; pools_[i] != nullptr; ++i) all.push_back(pools_[i]);

@@ -39,6 +39,9 @@ class Vendor : public Driver {
   // For memory on a named device, whichever context is current.
   Context& owner_on(Device& device, Kind kind);
 
+  // Once: a cap for a device that is not there caps nothing.
+  void warn_of_caps_without_device();
+
   std::vector<Pool*> pools();
   Device* known_device(int index);
 
@@ -52,6 +55,7 @@ class Vendor : public Driver {
   std::array<std::atomic<Device*>, most_devices> devices_{};
   std::array<std::atomic<Pool*>, most_devices + 2> pools_{};  // ends with a null
   std::atomic<Pool*> pinned_pool_ = nullptr;
+  std::atomic<bool> has_checked_caps_ = false;
   std::map<std::pair<Device*, void*>, std::unique_ptr<DeviceContext>> contexts_;
 };
 

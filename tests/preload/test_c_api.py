@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import DEVICE_BYTES, GIB, INVALID_VALUE, MIB, OK, OUT_OF_MEMORY, ROOT
+from harness import DEVICE_BYTES, GIB, INVALID_VALUE, MIB, OK, OUT_OF_MEMORY, ROOT, SHIM, execute
 from test_stream_order import both_pools, script
 
 SIZE = 2 * MIB
@@ -219,3 +219,14 @@ def test_ctypes_can_use_the_api(cuda):
     client = ROOT / "tests/programs/ordering/use_ctypes.py"
     run = cuda.shimmed([Path(sys.executable), client, SIZE], LIMIT="1GiB")
     assert [run[name] for name in ("used", "limit", "freed")] == [SIZE, GIB, SIZE]
+
+
+def test_a_scope_that_cannot_begin_is_null_and_is_refused():
+    script = """if True:
+        import ctypes
+        shim, scope = ctypes.CDLL(None), ctypes.c_void_p(1)
+        print(shim.vramshim_scope_begin(0, None, ctypes.byref(scope)), scope.value)
+        print(shim.vramshim_scope_end(scope))
+    """
+    run = execute([sys.executable, "-c", script], {"LD_PRELOAD": SHIM})
+    assert run.out.split() == ["1", "None", "1"]

@@ -142,3 +142,17 @@ def test_every_message_is_prefixed_with_the_pid_and_rank(any_gpu):
     assert run.messages
     for line in run.err.splitlines():
         assert re.match(rf"vramshim\[{run.pid}\D+37\]", line)
+
+
+def test_a_cap_for_a_device_that_is_not_there_gets_a_warning(gpu):
+    run = gpu.shimmed(steps("alloc a 1", "alloc b 1"), LIMIT="1=1G,2=1G")
+    assert len(run.messages) == len(run.said("names device 2")) == 1
+
+
+def test_the_summary_can_go_to_stdout(any_gpu):
+    assert "still allocated" in any_gpu.shimmed(steps("alloc a 1"), STATS="stdout").out
+
+
+def test_a_cache_that_is_off_keeps_nothing(any_gpu):
+    run = any_gpu.shimmed(steps("pairs 4096 3"), CACHE="off")
+    assert (run.device()["cache_hits"], run.messages) == (0, [])

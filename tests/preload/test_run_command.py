@@ -158,3 +158,8 @@ def test_the_manual_lists_the_knobs_that_the_command_has():
     flags = set(re.findall(r"^  --([a-z-]+)", execute([CLI, "run", "--help"]).out, re.MULTILINE))
     rows = re.findall(r"^\| `VRAMSHIM_(\w+)`", (ROOT / "docs/knobs.md").read_text(), re.MULTILINE)
     assert {name.lower().replace("_", "-") for name in rows} == flags - {"version", "fast"}
+
+
+def test_a_misspelt_knob_is_named_before_the_program_starts():
+    run = execute([CLI, "run", "--", "true"], {"VRAMSHIM_MEMORY_LIMIT": "1G"})
+    assert "did you mean VRAMSHIM_LIMIT?" in run.err

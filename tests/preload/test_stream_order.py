@@ -245,7 +245,8 @@ def test_retry_gives_up_in_the_end_and_at_once_on_what_can_never_fit(any_gpu):
     assert any_gpu.shimmed(command, LIMIT="512MiB", RETRY="1000s")["b"] == OUT_OF_MEMORY
 
 
-@pytest.mark.parametrize(("threads", "pool"), [("alone", "blocks"), ("threads", "arena")])
+@pytest.mark.parametrize("pool", ["blocks", "arena"])
+@pytest.mark.parametrize("threads", ["alone", "threads"])
 def test_64_streams_read_their_neighbours_buffer_while_it_is_freed(gpu, threads, pool):
     command = script(f"neighbours {threads} recorded")
     run = gpu.shimmed(command, OWN_QUEUES, ASYNC="pool", POOL=pool)

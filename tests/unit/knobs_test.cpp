@@ -16,8 +16,9 @@ KnobReading read_one(const std::string& entry) {
 }  // namespace
 
 TEST_CASE("sizes are read as people type them") {
-  for (const char* text : {"8G", "8g", "8GB", "8gb", "8Gi", "8GiB", "8 GiB", "8192M", " '8G' ",
-                           "\"8 G\"\r\n", "8.0G", "8.G", "8589934592", "8589934592B"}) {
+  for (const char* text :
+       {"8G", "8g", "8GB", "8gb", "8Gi", "8GiB", "8 GiB", "8192M", " '8G' ", "\"8 G\"\r\n",
+        "8\u00a0GiB", "\u201c8G\u201d", "8.0G", "8.G", "8589934592", "8589934592B"}) {
     CAPTURE(text);
     CHECK(parse_size(text) == 8 * GiB);
   }
