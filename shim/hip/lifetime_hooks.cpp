@@ -80,7 +80,7 @@ Status hook_hipDeviceReset() {
   DeviceContext* context = runtime().current_context();
   if (context == nullptr) return real_hipDeviceReset();
   Device& device = context->device;
-  // ROCm 5 forgets allocations without freeing them.
+  // ROCm 5.2 forgets allocations without freeing them.
   device.pool.release(std::nullopt);
   const auto forget_streams_and_pools = [&] {
     runtime().separate_streams.forget(context);

@@ -142,9 +142,9 @@ static void mark(const struct target* target) {
 
 static size_t any_offset(const struct block* block) {
   // No allocation starts between multiples of 256, so there the end is unknown in every run.
-  // HIP 6 takes the rest of the page for memory of another library, and makes up an answer.
-  const bool end_is_unknown = block->bytes % 256 != 0 && block->kind != ORDERED &&
-                              (model.vendor.is_hip5 || !model.vendor.is_hip);
+  // Newer HIP takes the rest of the page for memory of another library, and makes up an answer.
+  const bool end_is_unknown =
+      block->bytes % 256 != 0 && block->kind != ORDERED && !model.vendor.answers_for_whole_pages;
   const size_t offsets[] = {0, below(block->bytes), block->bytes - 1,
                             end_is_unknown ? block->bytes : 0};
   return ANY(offsets);
@@ -154,7 +154,9 @@ void step_query(void) {
   static void (*const questions[])(const struct target*) = {
       ask_attribute,   ask_attribute, ask_attribute,  ask_attributes,     ask_range, ask_range,
       ask_description, ask_size,      ask_host_flags, ask_device_pointer, mark};
-  struct block* block = one_in(3) ? any_block(STALE) : NULL;
+  // HIP 5 lets go of memory a moment after its free, and from 5.3 answers for it until then.
+  const bool may_linger = model.vendor.is_hip5 && model.vendor.answers_for_whole_pages;
+  struct block* block = one_in(3) && !may_linger ? any_block(STALE) : NULL;
   if (!block && !one_in(12)) block = any_block(LIVE);
   if (block && (block->kind == ARRAY || (block->kind == ORDERED && model.avoids[VENDOR_POOL]))) {
     return;

@@ -45,7 +45,9 @@ typedef hipMemGenericAllocationHandle_t handle_t;
 int vmm_create(void** handle, size_t bytes, int device) {
   const int type = hipMemAllocationTypePinned, place = hipMemLocationTypeDevice;
   _Alignas(8) const int until_5_2[8] = {0, place, device, hipMemHandleTypeNone, type};
-  _Alignas(8) const int since_5_3[8] = {type, hipMemHandleTypePosixFileDescriptor, place, device};
+  const int sharing =
+      version() < 60000000 ? hipMemHandleTypeNone : hipMemHandleTypePosixFileDescriptor;
+  _Alignas(8) const int since_5_3[8] = {type, sharing, place, device};
   const void* properties = version() < 50300000 ? until_5_2 : since_5_3;
   return hipMemCreate((handle_t*)handle, bytes, properties, 0);
 }

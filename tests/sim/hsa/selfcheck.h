@@ -52,11 +52,13 @@ inline hipStream_t new_stream(unsigned flags = hipStreamNonBlocking) {
   return stream;
 }
 
-inline bool is_rocm5() {
+inline int rocm_version() {
   int version = 0;
   OK(hipRuntimeGetVersion(&version));
-  return version < 60000000;
+  return version;
 }
+
+inline bool is_rocm5() { return rocm_version() < 60000000; }
 
 // Holds up a stream from when it is made until it is opened. Must outlive the stream's work.
 class Gate {

@@ -150,7 +150,7 @@ void reset() {
   const uint64_t before = counters(1).bytes;
   OK(hipDeviceReset());
   // 5.2 forgets the allocations without freeing them.
-  CHECK((counters(1).bytes <= before - 64 * kMiB) == !is_rocm5());
+  CHECK((counters(1).bytes <= before - 64 * kMiB) == (rocm_version() >= 50700000));
   char* block = device_bytes(kMiB);
   check_holds_data(block);
   OK(hipFree(block));
