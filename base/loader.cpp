@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "base/run.h"
+
 namespace vramshim {
 namespace {
 
@@ -73,6 +75,36 @@ VRAMSHIM_BEFORE_SANITIZERS Dlsym next_dlsym() {
     __atomic_store_n(&cached, found, __ATOMIC_RELAXED);
   }
   return found;
+}
+
+bool is_file_loaded(std::string_view name_start) {
+  struct Search {
+    std::string_view name_start;
+    bool found = false;
+    unsigned long long listed = 0;
+    unsigned long long ever_loaded = 0;
+
+    void consider(std::string_view path) {
+      found |= path.substr(path.rfind('/') + 1).starts_with(name_start);
+    }
+  } search{name_start};
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, size_t, void* erased) {
+        auto& so_far = *static_cast<Search*>(erased);
+        so_far.consider(object->dlpi_name);
+        so_far.ever_loaded = object->dlpi_adds;
+        ++so_far.listed;
+        return 0;
+      },
+      &search);
+  if (search.found || search.listed == search.ever_loaded) return search.found;
+
+  // The loader lists only our namespace. The kernel lists all, but takes a tenth of a millisecond.
+  const std::string maps = read_proc_file("/proc/self/maps");
+  for (size_t at = 0, end = 0; (end = maps.find('\n', at)) != std::string::npos; at = end + 1) {
+    search.consider(std::string_view(maps).substr(at, end - at));
+  }
+  return search.found;
 }
 
 void* VendorLibrary::handle() {

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <span>
+#include <string_view>
 
 // For code that runs while a sanitizer is still starting: it may not touch shadow memory.
 #if defined(__clang__)
@@ -18,6 +19,9 @@ using Dlsym = void* (*)(void* handle, const char* name);
 
 // A later interposer's dlsym, or else libc's.
 Dlsym next_dlsym();
+
+// In any namespace.
+bool is_file_loaded(std::string_view name_start);
 
 // A vendor's library, found once the program has loaded it. We never load one.
 class VendorLibrary {

@@ -54,27 +54,19 @@ void write_summary(const Knobs& knobs) {
   }
 }
 
-bool maps_file_named(std::string_view maps, std::string_view start) {
-  for (size_t at = maps.find(start); at != std::string_view::npos; at = maps.find(start, at + 1)) {
-    if (maps[maps.find_first_of("/\n", at + 1)] == '\n') return true;
-  }
-  return false;
-}
-
 void warn_if_bypassed() {
   if (std::getenv("VRAMSHIM_LIMIT") == nullptr && std::getenv("VRAMSHIM_HOST_LIMIT") == nullptr)
     return;
-  const Knobs knobs = read_knobs(environ).knobs;
-  if (knobs.disable || !(knobs.limit.is_set() || knobs.host_limit.is_set())) return;
-  set_log_level(knobs.log);
-  // The loader's own lists leave out other namespaces, and need its lock.
-  const std::string maps = read_proc_file("/proc/self/maps") + "\n";
-  for (const char* library : {"/libcuda.so", "/libamdhip64"}) {
-    if (!maps_file_named(maps, library)) continue;
+
+  for (const char* library : {"libcuda.so", "libamdhip64"}) {
+    if (!is_file_loaded(library)) continue;
+    const Knobs knobs = read_knobs(environ).knobs;
+    if (knobs.disable || !(knobs.limit.is_set() || knobs.host_limit.is_set())) return;
+    set_log_level(knobs.log);
     log(LogLevel::warn,
         "{} was loaded but none of its calls reached vramshim: if the program allocated GPU "
         "memory, the cap was bypassed (by RTLD_DEEPBIND, dlmopen or dlvsym)",
-        library + 1);
+        library);
   }
 }
 

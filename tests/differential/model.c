@@ -29,6 +29,8 @@ bool capture_is_open(void) {
 }
 
 struct block* any_block(unsigned state) {
+  // HIP 5 lets go of memory a moment after its free, and from 5.3 answers for it until then.
+  if (state == STALE && model.vendor.is_hip5 && model.vendor.answers_for_whole_pages) return NULL;
   const size_t first = below(BLOCKS);
   for (size_t i = 0; i < BLOCKS; ++i) {
     struct block* block = &model.blocks[(first + i) % BLOCKS];

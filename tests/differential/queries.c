@@ -154,9 +154,8 @@ void step_query(void) {
   static void (*const questions[])(const struct target*) = {
       ask_attribute,   ask_attribute, ask_attribute,  ask_attributes,     ask_range, ask_range,
       ask_description, ask_size,      ask_host_flags, ask_device_pointer, mark};
-  // HIP 5 lets go of memory a moment after its free, and from 5.3 answers for it until then.
-  const bool may_linger = model.vendor.is_hip5 && model.vendor.answers_for_whole_pages;
-  struct block* block = one_in(3) && !may_linger ? any_block(STALE) : NULL;
+
+  struct block* block = one_in(3) ? any_block(STALE) : NULL;
   if (!block && !one_in(12)) block = any_block(LIVE);
   if (block && (block->kind == ARRAY || (block->kind == ORDERED && model.avoids[VENDOR_POOL]))) {
     return;

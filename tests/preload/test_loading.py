@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -148,3 +149,9 @@ def test_a_real_out_of_memory_that_re_enters_the_shim_leaves_no_charge(gpu):
     run = gpu.same(steps(f"alloc a {3 * GIB}", f"alloc b {3 * GIB}", "last-error error"))
     assert run["b"] == OUT_OF_MEMORY
     assert run.device()["reserved_bytes"] == 3 * GIB
+
+
+def test_a_driver_in_another_namespace_is_reported_as_a_bypass(cuda):
+    load = "import ctypes as c, sys; c.CDLL(None).dlmopen(c.c_long(-1), sys.argv[1].encode(), 2)"
+    run = cuda.shimmed([Path(sys.executable), "-c", load, cuda.simulator], LIMIT="1GiB")
+    assert len(run.said("bypass")) == 1
