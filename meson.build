@@ -50,12 +50,12 @@ base = declare_dependency(
 
 # Each folder compiles as one unit: several times faster to build and lint, and calls inline.
 as_one_unit = ['unity=on', 'unity_size=100']
+library_folder = {'gnu_symbol_visibility': 'inlineshidden', 'override_options': as_one_unit}
 
 subdir('base')
 subdir('tracker')
 subdir('pool')
 subdir('shim')
-subdir('cli')
 
 vramshim_library = shared_library('vramshim', shim_sources,
   link_with: [pool_library, tracker_library, base_library],
@@ -74,13 +74,15 @@ install_headers('shim/vramshim.h')
 libdir_from_bindir = run_command('realpath', '-sm',
   '--relative-to', get_option('prefix') / get_option('bindir'),
   get_option('prefix') / get_option('libdir'), check: true).stdout().strip()
-vramshim_command = executable('vramshim', cli_sources,
-  link_with: base_library,
-  dependencies: base,
-  cpp_args: [
-    '-DVRAMSHIM_VERSION="@0@"'.format(meson.project_version()),
-    '-DVRAMSHIM_LIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),
-  ],
+command_base = declare_dependency(dependencies: [base, json], compile_args: [
+  '-DVRAMSHIM_VERSION="@0@"'.format(meson.project_version()),
+  '-DVRAMSHIM_LIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),
+])
+subdir('cli')
+vramshim_command = executable('vramshim', 'cli/main.cpp',
+  link_with: command_libraries + [pool_library, tracker_library, base_library],
+  dependencies: command_base,
+  override_options: 'optimization=0',  # only flags are parsed there, and CLI11 is slow to optimise
   install: true)
 
 if get_option('tests')

@@ -1,5 +1,6 @@
+#include <algorithm>
 #include <array>
-#include <charconv>
+#include <csignal>
 #include <cstdlib>
 #include <initializer_list>
 
@@ -55,15 +56,11 @@ bool parse_device_caps(std::string_view list, std::map<int, Amount>& caps) {
     list.remove_prefix(std::min(entry.size() + 1, list.size()));
     const size_t equals = entry.find('=');
     if (equals == std::string_view::npos) return false;
-    const std::string_view index = unwrapped(entry.substr(0, equals));
-    const char* first = index.data();
-    const char* last = first + index.size();
-    int device = 0;
-    const auto [end, error] = std::from_chars(first, last, device);
-    if (error != std::errc() || end != last || device < 0 || caps.contains(device)) return false;
+    const auto device = parse_count(entry.substr(0, equals));
+    if (!device || caps.contains(*device)) return false;
     std::optional<Amount> amount;
     if (!parse_optional_amount(entry.substr(equals + 1), amount)) return false;
-    if (amount) caps[device] = *amount;
+    if (amount) caps[*device] = *amount;
   }
   return true;
 }
@@ -81,6 +78,13 @@ bool parse_host_limit(std::string_view text, Knobs& knobs) {
   return !knobs.host_limit.malformed;
 }
 
+// No shell expands a tilde in a flag's value or in a file of variables.
+std::string as_path(std::string_view text) {
+  const char* home = std::getenv("HOME");
+  std::string path(text);
+  return text.starts_with("~/") && home != nullptr ? path.replace(0, 1, home) : path;
+}
+
 bool parse_stats(std::string_view text, Knobs& knobs) {
   using enum StatsTarget;
   if (bool on = false; parse_switch(text, on)) {
@@ -88,10 +92,7 @@ bool parse_stats(std::string_view text, Knobs& knobs) {
   } else if (!choose(text, knobs.stats,
                      {{"auto", automatic}, {"stderr", standard_error}, {"none", off}})) {
     knobs.stats = file;
-    knobs.stats_path = text == "-" || lowercase(text) == "stdout" ? "/dev/stdout" : text;
-    // No shell expands this in a flag's value or in a file of variables.
-    const char* home = std::getenv("HOME");
-    if (text.starts_with("~/") && home != nullptr) knobs.stats_path.replace(0, 1, home);
+    knobs.stats_path = text == "-" || lowercase(text) == "stdout" ? "/dev/stdout" : as_path(text);
   }
   return true;
 }
@@ -126,9 +127,66 @@ bool parse_fill(std::string_view text, Knobs& knobs) {
   return choose(text, knobs.fill, {{"none", none}, {"zero", zero}, {"poison", poison}});
 }
 
+// A depth of 1 would show next to nothing, so 1 means "on".
+bool parse_stacks(std::string_view text, Knobs& knobs) {
+  if (bool on = false; means_none(text) || parse_switch(text, on)) {
+    knobs.stack_depth = on ? usual_stack_depth : 0;
+    return true;
+  }
+  const auto depth = parse_count(text);
+  return depth <= most_stack_depth && assign(knobs.stack_depth, depth);
+}
+
+bool parse_trace(std::string_view text, Knobs& knobs) {
+  if (bool on = false; means_none(text) || parse_switch(text, on)) {
+    knobs.trace_path = on ? "vramshim.%p.trace" : "";
+  } else {
+    knobs.trace_path = as_path(text);
+  }
+  return true;
+}
+
+bool parse_signal(std::string_view text, Knobs& knobs) {
+  std::string name = lowercase(text);
+  if (name.starts_with("sig")) name.erase(0, 3);
+  if (means_none(name) || name == "0") return true;
+  // Faults and job control are left out: a handler that returns would break them.
+  const std::initializer_list<std::pair<std::string_view, int>> named{
+      {"usr1", SIGUSR1}, {"usr2", SIGUSR2}, {"hup", SIGHUP},   {"quit", SIGQUIT},
+      {"urg", SIGURG},   {"pwr", SIGPWR},   {"rtmin", SIGRTMIN}};
+  if (choose(name, knobs.summary_signal, named)) return true;
+  const bool is_relative = name.starts_with("rtmin+");
+  auto number = parse_count(std::string_view(name).substr(is_relative ? 6 : 0));
+  if (!number || *number > SIGRTMAX) return false;
+  if (is_relative) *number += SIGRTMIN;
+  const bool is_named =
+      std::ranges::any_of(named, [&](const auto& signal) { return signal.second == *number; });
+  return (is_named || (*number >= SIGRTMIN && *number <= SIGRTMAX)) &&
+         assign(knobs.summary_signal, number);
+}
+
+bool parse_group(std::string_view text, Knobs& knobs) {
+  if (means_none(text)) return true;
+  knobs.group_is_malformed = text.find('/') == std::string_view::npos && !is_group_name(text);
+  if (!knobs.group_is_malformed) knobs.group = as_path(text);
+  return !knobs.group_is_malformed;
+}
+
+bool parse_overhead(std::string_view text, Knobs& knobs) {
+  if (choose(text, knobs.measure_overhead, {{"measure", true}})) return true;
+  std::optional<Amount> amount;
+  if (!parse_optional_amount(text, amount) || (amount && amount->is_share())) return false;
+  knobs.fixed_overhead = amount ? amount->bytes : 0;
+  return true;
+}
+
+bool parse_decay(std::string_view text, Knobs& knobs) {
+  return means_none(text) || assign(knobs.decay, parse_duration(text));
+}
+
 constexpr std::array table{
     KnobSpec{"LIMIT", "none, a size (8GiB), a share (50%) or a list (0=8G,1=4G)",
-             "Cap on each device, for each process", parse_limit, true},
+             "Cap on each device", parse_limit, true},
     KnobSpec{"STATS", "auto, stderr, stdout, off or a path",
              "Where the summary goes at exit; JSON if the path ends in .json", parse_stats},
     KnobSpec{"POOL", "blocks, arena or off", "How memory is cached; off still caps and counts",
@@ -166,12 +224,30 @@ constexpr std::array table{
              [](auto text, Knobs& knobs) {
                return assign(knobs.host_cache, parse_amount_or_none(text));
              }},
+    KnobSpec{"STACKS", "0, on or a depth up to 256",
+             "Record call stacks, to say who holds memory at a refusal and at exit", parse_stacks},
+    KnobSpec{"TRACE", "off or a path", "Record every allocation and free, for vramshim report",
+             parse_trace},
+    KnobSpec{"SIGNAL", "none, USR1, USR2, HUP, QUIT, URG, PWR or RTMIN+N",
+             "A signal that prints the summary so far", parse_signal},
+    KnobSpec{"GROUP", "none, a name (up to 64 letters, digits and . _ - + @ :) or a path",
+             "Processes that share one cap", parse_group, true},
+    KnobSpec{"OVERHEAD", "none, measure or a size (300MiB)",
+             "Charge the memory of contexts and modules too", parse_overhead},
+    KnobSpec{"DECAY", "off or a duration (30s)", "Give back blocks that are idle for this long",
+             parse_decay},
     KnobSpec{"DISABLE", "0 or 1", "Step aside entirely",
              [](auto text, Knobs& knobs) { return parse_switch(text, knobs.disable); }},
     KnobSpec{"LOG", "warn, off, info or debug", "Messages on stderr", parse_log},
 };
 
 }  // namespace
+
+bool is_group_name(std::string_view name) {
+  constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyz0123456789._-+@:";
+  return !name.empty() && name.size() <= 64 &&
+         lowercase(name).find_first_not_of(allowed) == std::string::npos;
+}
 
 std::span<const KnobSpec> knob_table() { return table; }
 

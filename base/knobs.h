@@ -17,6 +17,9 @@ enum class PoolMode { blocks, arena, off };
 enum class StatsTarget { automatic, standard_error, off, file };
 enum class Fill { none, zero, poison };
 
+constexpr int usual_stack_depth = 64;
+constexpr int most_stack_depth = 256;
+
 struct Cap {
   std::optional<Amount> everywhere;
   std::map<int, Amount> by_device;
@@ -44,6 +47,16 @@ struct Knobs {
   bool count_managed = true;
   Cap host_limit;
   Amount host_cache{.bytes = 256 * MiB};
+  int stack_depth = 0;
+  std::string trace_path;
+  int summary_signal = 0;
+  std::string group;  // a name, or with a '/' in it a path
+  bool group_is_malformed = false;
+  bool measure_overhead = false;
+  size_t fixed_overhead = 0;
+  Nanoseconds decay = 0;
+
+  bool is_profiling() const { return stack_depth > 0 || !trace_path.empty(); }
 };
 
 struct KnobSpec {
@@ -70,6 +83,9 @@ struct KnobReading {
   std::vector<BadValue> bad_values;
   std::vector<std::string> warnings;
 };
+
+// Whether `name` can name a private group.
+bool is_group_name(std::string_view name);
 
 // `environment` is laid out like environ.
 KnobReading read_knobs(const char* const* environment);

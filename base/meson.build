@@ -1,4 +1,4 @@
-base_library = static_library('base', files(
+base_sources = files(
   'knob_table.cpp',
   'knobs.cpp',
   'loader.cpp',
@@ -6,4 +6,5 @@ base_library = static_library('base', files(
   'run.cpp',
   'text.cpp',
   'units.cpp',
-), dependencies: base, gnu_symbol_visibility: 'inlineshidden', override_options: as_one_unit)
+)
+base_library = static_library('base', base_sources, dependencies: base, kwargs: library_folder)

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <charconv>
 #include <utility>
 
 #include "base/text.h"
@@ -41,6 +42,15 @@ std::optional<int64_t> whole_number(double value) {
 }
 
 }  // namespace
+
+std::optional<int> parse_count(std::string_view text) {
+  text = unwrapped(text);
+  const char* first = text.data();
+  const char* last = first + text.size();
+  int count = 0;
+  const auto [end, error] = std::from_chars(first, last, count);
+  return error == std::errc() && end == last && count >= 0 ? std::optional(count) : std::nullopt;
+}
 
 std::optional<size_t> parse_size(std::string_view text) {
   const auto quantity = parse_quantity(text);

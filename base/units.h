@@ -39,6 +39,7 @@ struct Amount {
   }
 };
 
+std::optional<int> parse_count(std::string_view text);  // not negative
 std::optional<size_t> parse_size(std::string_view text);
 std::optional<Amount> parse_amount(std::string_view text);
 std::optional<Nanoseconds> parse_duration(std::string_view text);

@@ -6,7 +6,11 @@
 
 #include "base/knobs.h"
 #include "base/text.h"
-#include "cli/launch.h"
+#include "cli/doctor/flags.h"
+#include "cli/group/flags.h"
+#include "cli/replay/flags.h"
+#include "cli/report/flags.h"
+#include "cli/run/launch.h"
 
 namespace vramshim {
 namespace {
@@ -80,6 +84,10 @@ int run_command_line(int argc, char** argv) {
   app.require_subcommand(1);
   RunOptions options;
   describe_run(run, options);
+  add_report_command(app);
+  add_replay_command(app);
+  add_group_commands(app);
+  add_doctor_command(app);
 
   // What follows "--" is the program's, whatever it looks like.
   char** end = argv + argc;
@@ -89,9 +97,10 @@ int run_command_line(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    if (!run) throw CommandError("usage: vramshim run [flags] -- PROGRAM; see vramshim run --help");
+    if (!run) throw CommandError(fmt::format("{}; see vramshim --help", error.what()));
     throw CommandError(fmt::format("{}; see vramshim run --help", error.what()));
   }
+  if (!run) return 0;
   if (separator != end) {
     options.command.insert(options.command.end(), separator + (options.command.empty() ? 1 : 0),
                            end);

@@ -53,6 +53,8 @@ struct Block : Allocation {
   bool is_cached() const { return state >= State::idle; }
 };
 
+static_assert(sizeof(Block) <= 120, "a million of them may be alive");
+
 template <BlockHook Block::* hook>
 using BlockList =
     boost::intrusive::list<Block, boost::intrusive::member_hook<Block, BlockHook, hook>,

@@ -21,10 +21,6 @@ constexpr Status not_initialised = 3;
 constexpr Status not_ready = 600;
 constexpr Status not_supported = 801;
 
-// Tells the streams of one context apart. Unlike a handle, it differs between threads' own streams.
-using StreamId = uintptr_t;
-constexpr StreamId default_stream = 0;
-
 struct DeviceMemory {
   size_t free = 0;
   size_t total = 0;

@@ -1,4 +1,4 @@
-pool_library = static_library('pool', files(
+pool_sources = files(
   'allowance.cpp',
   'bins.cpp',
   'context.cpp',
@@ -12,4 +12,5 @@ pool_library = static_library('pool', files(
   'pool_query.cpp',
   'records.cpp',
   'stock.cpp',
-), dependencies: base, gnu_symbol_visibility: 'inlineshidden', override_options: as_one_unit)
+)
+pool_library = static_library('pool', pool_sources, dependencies: base, kwargs: library_folder)

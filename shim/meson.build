@@ -1,18 +1,5 @@
-shim_sources = files(
-  'c_api.cpp',
-  'dlsym.cpp',
-  'core/allocate.cpp',
-  'core/annotations.cpp',
-  'core/device.cpp',
-  'core/free.cpp',
-  'core/hook.cpp',
-  'core/lifetimes.cpp',
-  'core/process.cpp',
-  'core/query.cpp',
-  'core/vendor.cpp',
-  'core/vendor_pools.cpp',
-  'core/vmm.cpp',
-)
+shim_sources = files('c_api.cpp', 'dlsym.cpp')
+subdir('core')
 if cuda_headers.found()
   shim_sources += files(
     'cuda/context_hooks.cpp',

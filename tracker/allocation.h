@@ -10,6 +10,17 @@ namespace vramshim {
 
 using Address = uintptr_t;
 
+// Tells the streams of one context apart. Unlike a handle, it differs between threads' own streams.
+using StreamId = uintptr_t;
+constexpr StreamId default_stream = 0;
+
+using StackId = uint32_t;
+constexpr int stack_id_bits = 24;
+constexpr StackId no_stack = 0;
+
+// How an allocation ends: by the program's free, or with its context.
+enum class Ending { freed, abandoned };
+
 enum class Kind : uint8_t {
   device,
   pitched,
@@ -44,6 +55,7 @@ struct Allocation {
   size_t size = 0;       // as charged
   size_t requested = 0;  // as the program sees it
   uint64_t serial = 0;
+  StackId stack : stack_id_bits = no_stack;
   Kind kind = Kind::device;
   bool sized_by_program = false;  // the driver was asked for `requested`, not for `size`
 

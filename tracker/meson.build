@@ -1,6 +1,12 @@
-tracker_library = static_library('tracker', files(
+tracker_sources = files(
   'account.cpp',
   'report_file.cpp',
   'summary_json.cpp',
   'summary_text.cpp',
-), dependencies: [base, json], cpp_args: '-DJSON_NO_IO', gnu_symbol_visibility: 'inlineshidden', override_options: as_one_unit)
+)
+subdir('group')
+subdir('stacks')
+subdir('trace')
+
+tracker_library = static_library('tracker', tracker_sources,
+  dependencies: [base, json], cpp_args: '-DJSON_NO_IO', kwargs: library_folder)

@@ -1,9 +1,8 @@
-// Starts a program under the library.
+// What all subcommands share.
 #pragma once
 
 #include <stdexcept>
 #include <string>
-#include <vector>
 
 namespace vramshim {
 
@@ -13,9 +12,5 @@ struct CommandError : std::runtime_error {
       : std::runtime_error(message), exit_code(exit_code) {}
   int exit_code;
 };
-
-// Checks the knobs in the environment, and becomes the program: so its signals, terminal and exit
-// status are its own.
-[[noreturn]] void launch(std::vector<std::string> command);
 
 }  // namespace vramshim

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# Sourced by scripts/setup: the real mpirun.
+apt_install openmpi-bin

@@ -1,0 +1,25 @@
+// Writes the trace. Each of these does nothing unless a trace was started and can be written.
+#pragma once
+
+#include "tracker/refusal.h"
+#include "tracker/report_file.h"
+
+namespace vramshim {
+
+// Call once, under no lock. The file is made at the first event.
+void start_trace(const ReportFile& place);
+
+// These are called under a heap's spin lock, so one allocation's events come in order. The driver
+// may give an address out again just before its free is traced.
+void trace_allocation(const Account& account, const Allocation& allocation, StreamId stream);
+void trace_free(const Account& account, const Allocation& allocation, StreamId stream,
+                Ending ending);
+// The ledger's reserved bytes, or its cap, may have changed. Called under the pool's locks.
+void trace_ledger(const Account& account);
+
+void trace_refusal(const Refusal& refusal);
+
+// At exit. It must not hang on a lock; later events may be lost.
+void finish_trace();
+
+}  // namespace vramshim
