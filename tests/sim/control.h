@@ -3,6 +3,9 @@
 // Environment, read at start-up:
 //   GPUSIM_DEVICES  number of devices (default 2)
 //   GPUSIM_MEMORY   bytes on each device (default 4 GiB)
+//   GPUSIM_SHARED   a file, created if need be: processes that name it draw on the same devices
+//   GPUSIM_REAP_MS  how long a dead process keeps its memory, from when another first looks at
+//                   the device (default 0)
 #pragma once
 
 #include <stdint.h>
@@ -22,6 +25,10 @@ struct gpusim_counters {
 
 // `device` is an index or GPUSIM_PINNED_HOST.
 void gpusim_read_counters(int device, struct gpusim_counters* out);
+
+// The same over all processes that share GPUSIM_SHARED. The index is that of the physical device,
+// whatever this process may see of it. The caller need not have initialised the driver.
+void gpusim_read_shared(int physical_device, struct gpusim_counters* out);
 
 // Lets `skip` calls of the exported function `name` pass, then fails the next `count` with the
 // API's own `code`. A count of 0 disarms it.

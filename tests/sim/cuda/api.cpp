@@ -164,6 +164,11 @@ void gpusim_read_counters(int device, gpusim_counters* out) {
   *out = gpusim::memory_of(device).counters;
 }
 
+void gpusim_read_shared(int physical_device, gpusim_counters* out) {
+  const std::lock_guard lock(gpusim::driver_lock);
+  *out = gpusim::shared_counters(physical_device);
+}
+
 void gpusim_fail(const char* name, int skip, int count, int code) {
   const std::lock_guard lock(gpusim::driver_lock);
   gpusim::Export& entry = gpusim::export_named(name);

@@ -28,7 +28,7 @@ Context* from_handle(CUcontext handle) {
 
 CUresult activate(Context& context) {
   static const size_t overhead = setting("GPUSIM_CONTEXT_BYTES", 0);
-  context.overhead = Charge::take(context.device, overhead, Charge::kOverhead);
+  context.overhead = Charge::take(context.device, overhead, Use::kOverhead);
   REQUIRE(context.overhead, OUT_OF_MEMORY);
   context.alive = true;
   context.id = next_id();

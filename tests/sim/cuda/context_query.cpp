@@ -37,7 +37,7 @@ CUresult get_memory_info(size_t* free, size_t* total) {
   Context* context;
   TRY(current_context(context));
   const Memory& memory = memory_of(context->device);
-  put(free, memory.total - memory.taken);
+  put(free, memory.free());
   put(total, memory.total);
   return CUDA_SUCCESS;
 }

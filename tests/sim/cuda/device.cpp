@@ -4,23 +4,41 @@
 #include <cstdio>
 #include <cstring>
 
+#include "identity.h"
 #include "pool.h"
 
 namespace gpusim {
 namespace {
 
+// An index, or the start of exactly one UUID. Negative if it is neither.
+int device_named(const std::string& name, int count) {
+  if (name.starts_with("GPU-")) {
+    std::vector<int> matches;
+    for (int i = 0; i < count; ++i) {
+      if (uuid_text(i).starts_with(name)) matches.push_back(i);
+    }
+    return matches.size() == 1 ? matches[0] : -1;
+  }
+  char* end = nullptr;
+  const long index = std::strtol(name.c_str(), &end, 10);
+  return end == name.c_str() || index >= count ? -1 : static_cast<int>(index);
+}
+
 // As in the real driver, the list of visible devices ends at its first bad entry.
 std::vector<Device> discover() {
-  const auto count = static_cast<long>(setting("GPUSIM_DEVICES", 2));
-  const Memory memory{.total = setting("GPUSIM_MEMORY", 4096 * kMiB)};
+  const auto count = static_cast<int>(setting("GPUSIM_DEVICES", 2));
+  const size_t total = setting("GPUSIM_MEMORY", 4096 * kMiB);
   std::vector<Device> found;
+  const auto add = [&](int physical) {
+    found.push_back({physical, {total, SharedDevices::instance(), physical}});
+  };
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  for (int i = 0; visible == nullptr && i < count; ++i) found.push_back({i, memory});
+  for (int i = 0; visible == nullptr && i < count; ++i) add(i);
   while (visible != nullptr) {
-    char* end = nullptr;
-    const long index = std::strtol(visible, &end, 10);
-    if (end == visible || index < 0 || index >= count) break;
-    found.push_back({static_cast<int>(index), memory});
+    const char* end = strchrnul(visible, ',');
+    const int physical = device_named({visible, end}, count);
+    if (physical < 0) break;
+    add(physical);
     visible = *end == ',' ? end + 1 : nullptr;
   }
   return found;
@@ -53,8 +71,7 @@ CUresult get_name(char* name, int length, CUdevice device) {
 
 CUresult get_uuid(CUuuid* uuid, CUdevice device) {
   TRY(check(uuid, device));
-  std::memcpy(uuid->bytes, "gpusim-cuda-dev", sizeof uuid->bytes);
-  uuid->bytes[15] = static_cast<char>(devices()[device].physical);
+  std::memcpy(uuid->bytes, uuid_bytes(devices()[device].physical).data(), sizeof uuid->bytes);
   return CUDA_SUCCESS;
 }
 
@@ -136,31 +153,40 @@ Memory& memory_of(int device) {
   return device == GPUSIM_PINNED_HOST ? host : devices()[device].memory;
 }
 
-std::unique_ptr<Charge> Charge::take(int device, size_t bytes, Kind kind) {
+std::unique_ptr<Charge> Charge::take(int device, size_t bytes, Use kind) {
   Memory& memory = memory_of(device);
-  const auto fits = [&] { return kind == kManaged || bytes <= memory.total - memory.taken; };
-  if (!fits()) reclaim_from_pools(device, bytes - (memory.total - memory.taken));
-  return fits() ? std::make_unique<Charge>(memory, bytes, kind) : nullptr;
+  const auto claim = [&] {
+    if (memory.shared == nullptr) return kind == Use::kManaged || bytes <= memory.free();
+    return memory.shared->take(memory.physical, bytes, kind, memory.total);
+  };
+  if (!claim()) {
+    reclaim_from_pools(device, bytes - std::min(bytes, memory.free()));
+    if (!claim()) return nullptr;
+  }
+  return std::make_unique<Charge>(memory, bytes, kind);
 }
 
-Charge::Charge(Memory& memory, size_t bytes, Kind kind)
+Charge::Charge(Memory& memory, size_t bytes, Use kind)
     : memory_(memory), bytes_(bytes), kind_(kind) {
-  if (kind != kManaged) memory.taken += bytes;
-  if (kind == kOverhead) return;
+  if (kind != Use::kManaged) memory.taken += bytes;
+  if (kind == Use::kOverhead) return;
   ++memory.counters.allocations;
   memory.counters.bytes += bytes;
   memory.counters.peak_bytes = std::max(memory.counters.peak_bytes, memory.counters.bytes);
 }
 
 Charge::~Charge() {
-  shrink(bytes_);
-  if (kind_ != kOverhead) ++memory_.counters.frees;
+  give_back(bytes_, true);
+  if (kind_ != Use::kOverhead) ++memory_.counters.frees;
 }
 
-void Charge::shrink(size_t bytes) {
+void Charge::shrink(size_t bytes) { give_back(bytes, false); }
+
+void Charge::give_back(size_t bytes, bool whole) {
+  if (memory_.shared != nullptr) memory_.shared->give_back(memory_.physical, bytes, kind_, whole);
   bytes_ -= bytes;
-  if (kind_ != kManaged) memory_.taken -= bytes;
-  if (kind_ != kOverhead) memory_.counters.bytes -= bytes;
+  if (kind_ != Use::kManaged) memory_.taken -= bytes;
+  if (kind_ != Use::kOverhead) memory_.counters.bytes -= bytes;
 }
 
 EXPORT(cuDeviceGetCount, 2000, get_count, 1);

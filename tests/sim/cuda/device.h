@@ -4,15 +4,19 @@
 #include <memory>
 #include <vector>
 
-#include "../control.h"
+#include "../shared.h"
 #include "api.h"
 
 namespace gpusim {
 
 struct Memory {
   size_t total = 0;
-  size_t taken = 0;
+  SharedDevices* shared = nullptr;
+  int physical = 0;
+  size_t taken = 0;  // by this process
   gpusim_counters counters{};
+
+  size_t free() const { return total - (shared != nullptr ? shared->read(physical).taken : taken); }
 };
 
 struct Device {
@@ -34,25 +38,21 @@ constexpr size_t device_rounding(size_t size) {
 // Physical memory, held until the charge is destroyed.
 class Charge {
  public:
-  enum Kind {
-    kResident,
-    kManaged,   // counted, but takes no room: it may be paged out to the host
-    kOverhead,  // takes room, but is no allocation of the program's
-  };
-
   // Null if it does not fit, even after the stream-ordered pools have given up what is idle.
-  static std::unique_ptr<Charge> take(int device, size_t bytes, Kind kind = kResident);
+  static std::unique_ptr<Charge> take(int device, size_t bytes, Use kind = Use::kResident);
 
-  Charge(Memory& memory, size_t bytes, Kind kind);
+  Charge(Memory& memory, size_t bytes, Use kind);
   Charge(const Charge&) = delete;
   ~Charge();
   void shrink(size_t bytes);
   size_t bytes() const { return bytes_; }
 
  private:
+  void give_back(size_t bytes, bool whole);
+
   Memory& memory_;
   size_t bytes_;
-  Kind kind_;
+  Use kind_;
 };
 
 }  // namespace gpusim

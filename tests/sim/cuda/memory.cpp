@@ -21,7 +21,7 @@ CUresult allocate(Allocation::Kind kind, CUdeviceptr* address, size_t size, unsi
   if (kind == Allocation::kManaged) {
     REQUIRE(size <= memory_of(GPUSIM_PINNED_HOST).total + memory_of(context->device).total,
             OUT_OF_MEMORY);
-    charge = Charge::take(context->device, device_rounding(size), Charge::kManaged);
+    charge = Charge::take(context->device, device_rounding(size), Use::kManaged);
   } else if (kind == Allocation::kPinned) {
     charge = Charge::take(GPUSIM_PINNED_HOST, round_up(size, kPage));
   } else {

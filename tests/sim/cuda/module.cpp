@@ -69,7 +69,7 @@ CUresult load(Handles<Handle, Module>& table, Handle* handle, const void* image,
   const auto module = std::make_shared<Module>();
   if (context != nullptr) {
     module->context = context;
-    module->charge = Charge::take(context->device, device_rounding(bytes), Charge::kOverhead);
+    module->charge = Charge::take(context->device, device_rounding(bytes), Use::kOverhead);
     REQUIRE(module->charge, OUT_OF_MEMORY);
   }
   *handle = table.add(module);

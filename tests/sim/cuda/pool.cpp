@@ -24,8 +24,7 @@ size_t Pool::pending_bytes(const Stream* except) {
 bool Pool::grow(size_t bytes) {
   const Memory& memory = memory_of(device);
   size_t step = round_up(bytes, kLargeStep);
-  if (step > memory.total - memory.taken || reserved + step > max_size)
-    step = round_up(bytes, kSmallStep);
+  if (step > memory.free() || reserved + step > max_size) step = round_up(bytes, kSmallStep);
   if (reserved + step > max_size) return false;
   // The charge may reclaim from any pool, but this one counts on its idle bytes.
   const size_t idle = reserved - used;

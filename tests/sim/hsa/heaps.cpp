@@ -6,6 +6,7 @@
 
 #include <vector>
 
+#include "../shared.h"
 #include "arena.h"
 #include "entry.h"
 #include "lock.h"
@@ -32,6 +33,10 @@ struct Heaps {
 std::atomic<int> accesses{0};
 
 Heap& heap(int device) { return forever<Heaps>().all[device - kHost]; }
+
+gpusim::SharedDevices* shared(int device) {
+  return device == kHost ? nullptr : gpusim::SharedDevices::instance();
+}
 
 // The runtime's kernel arguments would only blur the pinned counters.
 bool counted(Pool pool) { return pool.kind != Pool::kKernarg; }
@@ -60,12 +65,15 @@ Allocations& allocations() { return forever<Allocations>(); }
 
 size_t free_bytes(int device) {
   const Hold hold(Lock::kMemory);
+  if (auto* all = shared(device)) return memory_size(device) - all->read(device).taken;
   return memory_size(device) - heap(device).counters.bytes;
 }
 
 bool charge(int device, size_t size) {
   gpusim_counters& counters = heap(device).counters;
   if (size > memory_size(device) - counters.bytes) return false;
+  auto* all = shared(device);
+  if (all && !all->take(device, size, gpusim::Use::kResident, memory_size(device))) return false;
   ++counters.allocations;
   counters.bytes += size;
   counters.peak_bytes = std::max(counters.peak_bytes, counters.bytes);
@@ -73,6 +81,7 @@ bool charge(int device, size_t size) {
 }
 
 void refund(int device, size_t size) {
+  if (auto* all = shared(device)) all->give_back(device, size, gpusim::Use::kResident, true);
   ++heap(device).counters.frees;
   heap(device).counters.bytes -= size;
 }
@@ -105,6 +114,11 @@ void gpusim_read_counters(int device, gpusim_counters* out) {
   if (!exists(device)) die("there is no device %d", device);
   const Hold hold(Lock::kMemory);
   *out = heap(device).counters;
+}
+
+void gpusim_read_shared(int physical_device, gpusim_counters* out) {
+  const Hold hold(Lock::kMemory);
+  *out = gpusim::shared_counters(physical_device);
 }
 
 hsa_status_t hsa_amd_memory_pool_allocate(hsa_amd_memory_pool_t handle, size_t size, uint32_t,
