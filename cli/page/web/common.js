@@ -1,0 +1,78 @@
+// The profile, as page.cpp wrote it, and what all parts of the page share.
+const byId = (id) => document.getElementById(id);
+const profile = JSON.parse(byId("profile").textContent);
+
+const locations = profile.locations.map(([name, file, line, library, isInlined]) => (
+  { name, file, line, library, isInlined }));
+const sites = profile.sites.map(([own, frames]) => (
+  { own: locations[own], frames: frames.map((frame) => locations[frame]) }));
+
+const readSample = ([time, live, cached, cap]) => ({ time, live, cached, cap });
+
+function readRow(row, folded) {
+  const held = (at) => ({ bytes: row[at], count: row[at + 1] });
+  const rest = { name: `(${plural(folded, "smaller site")})`, file: "", line: 0, library: "" };
+  const site = sites[row[0]] ?? { own: rest, frames: [rest] };
+  return { site, peak: held(1), failure: held(3), leaked: held(5), allocated: held(7) };
+}
+
+const readHolders = (view) => ({
+  ...view,
+  total: readRow(view.total, 0),
+  rows: view.rows.map((row) => readRow(row, view.folded)),
+});
+
+const readMemory = (view) => ({
+  ...readHolders(view),
+  peak: readSample(view.peak),
+  timeline: view.timeline.map(readSample),
+  failures: view.failures.map(([when, asked, site, byCap, notOurs]) => (
+    { ...readSample(when), asked, site: sites[site], byCap, notOurs })),
+});
+
+// Strings become text nodes. Nothing here parses HTML, and the page's policy forbids it.
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) node[name] = value;
+    else if (value !== null) node.setAttribute(name, value);
+  }
+  node.append(...children);
+  return node;
+}
+const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes, ...children) =>
+  fill(document.createElementNS(byId("timeline").namespaceURI, tag), attributes, children);
+
+const formatCount = (count) => count.toLocaleString("en-US");
+const plural = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+const largest = (numbers) => numbers.reduce((most, number) => Math.max(most, number), 0);
+
+function scaled(value, step, units) {
+  let unit = 0;
+  for (; value >= step && unit < units.length - 1; unit++) value /= step;
+  return `${Number(value.toPrecision(4))} ${units[unit]}`;
+}
+const formatSize = (bytes) => scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"]);
+const formatTime = (time) => (time === 0 ? "0 s" : scaled(time, 1000, ["ns", "\u00b5s", "ms", "s"]));
+
+const sourceOf = ({ file, line }) => (file && line ? `${file}:${line}` : file);
+const shortSourceOf = (location) => sourceOf(location).split("/").pop();
+
+// Each name is isolated, so that a right-to-left mark in it cannot reorder its neighbours.
+const place = (location, source = shortSourceOf(location)) =>
+  html("span", { class: "place" }, html("bdi", {}, location.name), " ", html("bdi", { class: "quiet" }, source));
+
+function showTip(event, lines) {
+  const tip = byId("tip");
+  tip.replaceChildren(...lines.filter(Boolean).map((line) => html("div", {}, line)));
+  tip.hidden = false;
+  tip.style.left = "0";  // so that it is measured unwrapped
+  const beside = (at, size, room) => `${at + size + 28 > room ? Math.max(at - size - 12, 0) : at + 12}px`;
+  const { width, height } = tip.getBoundingClientRect();
+  tip.style.left = beside(event.clientX, width, innerWidth);
+  tip.style.top = beside(event.clientY, height, innerHeight);
+}
+
+function hideTip() {
+  byId("tip").hidden = true;
+}
