@@ -1,2 +1,13 @@
-command_libraries += static_library('run', files('launch.cpp'),
+command_libraries += static_library('run',
+  files(
+    'descriptors.cpp',
+    'environment.cpp',
+    'job.cpp',
+    'library.cpp',
+    'program.cpp',
+    'record.cpp',
+    'relay.cpp',
+    'trace_files.cpp',
+    'witness.cpp',
+  ),
   dependencies: command_base, override_options: as_one_unit)

@@ -157,7 +157,7 @@ def test_version_is_printed():
 def test_the_manual_lists_the_knobs_that_the_command_has():
     flags = set(re.findall(r"^  --([a-z-]+)", execute([CLI, "run", "--help"]).out, re.MULTILINE))
     rows = re.findall(r"^\| `VRAMSHIM_(\w+)`", (ROOT / "docs/knobs.md").read_text(), re.MULTILINE)
-    assert {name.lower().replace("_", "-") for name in rows} == flags - {"version", "fast"}
+    assert {name.lower().replace("_", "-") for name in rows} == flags - {"version", "fast", "per-process"}
 
 
 def test_a_misspelt_knob_is_named_before_the_program_starts():

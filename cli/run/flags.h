@@ -1,0 +1,90 @@
+// The flags of `vramshim run` and `vramshim record`.
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "cli/run/run.h"
+
+namespace vramshim {
+
+// What follows "--" is the program's, whatever it looks like, so the parser must not see it.
+inline std::vector<std::string> take_program(std::vector<std::string>& words) {
+  if (words.empty() || (words.front() != "run" && words.front() != "record")) return {};
+  const auto separator = std::ranges::find(words, "--");
+  std::vector<std::string> taken(separator, words.end());
+  words.erase(separator, words.end());
+  return taken;
+}
+
+inline void add_knob_flags(CLI::App& command, RunOptions& options) {
+  for (const KnobSpec& knob : knob_table()) {
+    const std::string meaning(knob.meaning);
+    if (knob.name == "DISABLE") {
+      command.add_flag_function(
+          flag_for(knob), [&](int64_t count) { options.knobs[knob.name] = count > 0 ? "1" : "0"; },
+          meaning);
+      continue;
+    }
+    command
+        .add_option_function<std::string>(
+            flag_for(knob), [&](const std::string& given) { options.knobs[knob.name] = given; },
+            meaning + ".\nValues: " + std::string(knob.forms))
+        ->type_name("VALUE")
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  }
+  command
+      .add_flag("--per-process", options.per_process,
+                "Give each process a cap of its own. Otherwise the program and its children\n"
+                "share the cap of --limit")
+      ->excludes("--group");
+  command.add_flag(
+      "--fast", options.fast,
+      "Same as --pool arena --async pool --free async; a flag beside it wins.\n"
+      "Gives up: a free no longer waits for the device; memory cannot be shared by IPC;\n"
+      "cudaMallocAsync memory ignores the vendor pool's settings and dies with its context;\n"
+      "cached memory is returned only under pressure; a job may need more memory.");
+}
+
+inline void describe_launch(CLI::App& command, const std::shared_ptr<RunOptions>& options,
+                            const std::vector<std::string>& taken, void (*act)(RunOptions),
+                            const std::string& example) {
+  command.set_version_flag("--version", "vramshim " VRAMSHIM_VERSION);
+  add_knob_flags(command, *options);
+  command.add_option("PROGRAM", options->command, "The program and its arguments, after --")
+      ->type_name("");
+  command.positionals_at_end();
+  command.footer(
+      "The first of each flag's values is its default.\n"
+      "Each flag sets the VRAMSHIM_ variable of the same name, for the program and its children.\n"
+      "Example: " +
+      example);
+  command.callback([=, name = command.get_name()] {
+    std::vector<std::string>& words = options->command;
+    // After the program's name, "--" is one of its arguments.
+    if (!taken.empty())
+      words.insert(words.end(), taken.begin() + (words.empty() ? 1 : 0), taken.end());
+    if (words.empty()) throw CommandError("no program: vramshim " + name + " [flags] -- PROGRAM");
+    act(*options);
+  });
+}
+
+inline void add_run_commands(CLI::App& app, const std::vector<std::string>& taken) {
+  const auto options = std::make_shared<RunOptions>();
+  describe_launch(*app.add_subcommand("run", "Run a program under vramshim"), options, taken,
+                  run_program, "vramshim run --limit 8GiB -- python train.py");
+
+  CLI::App& record =
+      *app.add_subcommand("record", "Run a program, and record who allocates what for a report");
+  record
+      .add_option_function<std::string>(
+          "-o,--output", [=](const std::string& given) { options->output = given; },
+          "The trace (default: vramshim.PID.trace). Children and ranks write beside it")
+      ->type_name("FILE");
+  record.add_flag("--keep-caches", options->keep_caches,
+                  "Leave PyTorch's and JAX's own caches on: faster, but a stack then names\n"
+                  "whoever grew the cache");
+  describe_launch(record, options, taken, record_program, "vramshim record -- python train.py");
+  record.get_option("--output")->excludes("--trace");
+}
+
+}  // namespace vramshim

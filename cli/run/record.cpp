@@ -1,0 +1,98 @@
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "base/run.h"
+#include "cli/run/environment.h"
+#include "cli/run/job.h"
+#include "cli/run/program.h"
+#include "cli/run/trace_files.h"
+
+namespace vramshim {
+namespace {
+
+void ask_for_stacks_and_trace(RunOptions& options) {
+  const Knobs inherited = read_knobs(environ).knobs;
+  if (inherited.stack_depth == 0) {
+    options.knobs.try_emplace("STACKS", "on");
+  }
+  if (options.output) {
+    const std::string path(unwrapped(*options.output));
+    if (path.empty() || path == "-") throw CommandError("-o needs the name of a file");
+    // A file may be named "on" or "0".
+    options.knobs["TRACE"] = path.find('/') == std::string::npos ? "./" + path : path;
+  } else if (inherited.trace_path.empty()) {
+    // With our PID, all files of this run begin alike, and no other run's do.
+    options.knobs.try_emplace("TRACE", fmt::format("vramshim.{}.trace", getpid()));
+  }
+}
+
+void switch_off_framework_caches() {
+  constexpr std::array<std::pair<const char*, const char*>, 2> switches{
+      {{"PYTORCH_NO_CUDA_MEMORY_CACHING", "1"}, {"XLA_PYTHON_CLIENT_ALLOCATOR", "platform"}}};
+  std::string changed;
+  for (const auto& [variable, value] : switches) {
+    if (std::getenv(variable) != nullptr) continue;
+    setenv(variable, value, 1);
+    changed += fmt::format("{}{}={}", changed.empty() ? "" : " and ", variable, value);
+  }
+  if (changed.empty() || launcher_rank().value_or(0) != 0) return;
+  tell_user(fmt::format(
+      "set {}, so that stacks name the real owners; --keep-caches leaves the frameworks' caches on",
+      changed));
+}
+
+std::string shell_word(const std::string& text) {
+  constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyz0123456789%+,-./:=@_";
+  if (lowercase(text).find_first_not_of(plain) == std::string::npos) return text;
+  // Control characters can be shown, and pasted, only as the escapes of $'...'.
+  const bool needs_escapes = printable(text) != text;
+  std::string word = needs_escapes ? "$'" : "'";
+  for (const char letter : text) {
+    const auto byte = static_cast<unsigned char>(letter);
+    if (needs_escapes && (byte < ' ' || byte > '~' || letter == '\'' || letter == '\\')) {
+      word += fmt::format("\\x{:02x}", byte);
+    } else {
+      word += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+    }
+  }
+  return word + "'";
+}
+
+void say_what_to_run(const std::vector<std::string>& traces, const std::string& folder) {
+  if (traces.empty()) {
+    tell_user("no trace was written: did the program allocate GPU memory? See vramshim doctor");
+    return;
+  }
+  std::string words;
+  for (std::string path : traces) {
+    if (path.starts_with(folder)) path.erase(0, folder.size());
+    words += " " + shell_word(path.starts_with('-') ? "./" + path : path);
+  }
+  tell_user(fmt::format("recorded {} trace{}. To see who held the memory, run:", traces.size(),
+                        traces.size() == 1 ? "" : "s"));
+  write_whole(STDERR_FILENO, "  vramshim report" + words + "\n");
+}
+
+}  // namespace
+
+void record_program(RunOptions options) {
+  ask_for_stacks_and_trace(options);
+  const Knobs knobs = prepare_environment(options);
+  if (knobs.disable) throw CommandError("there is nothing to record while DISABLE is set");
+  if (knobs.trace_path.empty()) throw CommandError("there is nothing to record with --trace off");
+  const TraceFiles traces(knobs.trace_path);
+  std::error_code gone;
+  const std::string folder = std::filesystem::current_path(gone) / "";
+  if (!options.keep_caches) switch_off_framework_caches();
+  join_run();
+
+  const int status = run_job(options, knobs);
+  say_what_to_run(traces.written(), folder);
+  end_like_program(status);
+}
+
+}  // namespace vramshim
