@@ -41,39 +41,31 @@ std::string tagged(std::string path, const std::string& tag) {
   return path.insert(dot != std::string::npos && dot > name ? dot : path.size(), "." + tag);
 }
 
-// Returns 0 or an errno value: EEXIST if the file is another process's in this run.
-int replace_content(int file, std::string_view content, Nanoseconds run_start) {
-  if (flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return EEXIST;
-  struct stat status{};
-  if (fstat(file, &status) != 0) return errno;
-  if (status.st_size > 0 && to_nanoseconds(status.st_mtim) >= run_start) return EEXIST;
-  if (ftruncate(file, 0) != 0) return errno;
+int replace_content(const ReportFile& place, int file, std::string_view content) {
+  if (const int error = place.take_over(file)) return error;
   const int error = write_whole(file, content);
-  // The file system's own clock is too coarse to tell one short run from the next.
-  const timespec time = to_timespec(now(CLOCK_REALTIME));
-  futimens(file, std::array{time, time}.data());
+  ReportFile::stamp(file);
   return error;
 }
 
-// /dev/stdout may lead to a regular file that holds the program's own output.
-bool is_stream(const std::string& path) {
-  struct stat status{};
-  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") ||
-         path.starts_with("/proc/") ||
-         (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode));
-}
-
-int write_to(const std::string& path, std::string_view content, Nanoseconds run_start) {
+int write_to(const ReportFile& place, const std::string& path, std::string_view content) {
   const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0666);
   if (file < 0) return errno;
-  const int error =
-      is_stream(path) ? write_whole(file, content) : replace_content(file, content, run_start);
+  const int error = ReportFile::is_stream(path) ? write_whole(file, content)
+                                                : replace_content(place, file, content);
   return close(file) != 0 && error == 0 ? errno : error;
 }
 
 }  // namespace
 
 bool ReportFile::write(std::string_view content) const {
+  const auto [path, error] =
+      find_free_name([&](const std::string& name) { return write_to(*this, name, content); });
+  if (error != 0) log(LogLevel::warn, "cannot write '{}': {}", path, std::strerror(error));
+  return error == 0;
+}
+
+ReportFile::Outcome ReportFile::find_free_name(FunctionRef<int(const std::string&)> use) const {
   std::string path = (pattern.starts_with('/') ? "" : folder + "/") + expand(pattern);
   const int rank = launcher_rank().value_or(0);
   const bool names_process =
@@ -82,14 +74,35 @@ bool ReportFile::write(std::string_view content) const {
     path = tagged(path, fmt::format("rank{}", rank));
   }
 
-  int error = write_to(path, content, run_start);
+  int error = use(path);
   // More than once only where processes in several containers share a PID.
   for (int tries = 0; error == EEXIST && tries < 16; ++tries) {
     path = tagged(path, std::to_string(getpid()));
-    error = write_to(path, content, run_start);
+    error = use(path);
   }
-  if (error != 0) log(LogLevel::warn, "cannot write '{}': {}", path, std::strerror(error));
-  return error == 0;
+  return {path, error};
+}
+
+int ReportFile::take_over(int file) const {
+  if (flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return EEXIST;
+  struct stat status{};
+  if (fstat(file, &status) != 0) return errno;
+  if (status.st_size > 0 && to_nanoseconds(status.st_mtim) >= run_start) return EEXIST;
+  return ftruncate(file, 0) == 0 ? 0 : errno;
+}
+
+// The file system's own clock is too coarse to tell one short run from the next.
+void ReportFile::stamp(int file) {
+  const timespec time = to_timespec(now(CLOCK_REALTIME));
+  futimens(file, std::array{time, time}.data());
+}
+
+// /dev/stdout may lead to a regular file that holds the program's own output.
+bool ReportFile::is_stream(const std::string& path) {
+  struct stat status{};
+  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") ||
+         path.starts_with("/proc/") ||
+         (stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode));
 }
 
 }  // namespace vramshim

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/clock.h"
+#include "base/function_ref.h"
 
 namespace vramshim {
 
@@ -16,6 +17,21 @@ struct ReportFile {
 
   // Warns if it fails.
   bool write(std::string_view content) const;
+
+  // The steps of `write`, for those who fill the file in their own way. An error is an errno value,
+  // and EEXIST says that the file is another process's.
+  struct Outcome {
+    std::string path;
+    int error = 0;
+  };
+  // Calls `use` with one path after another, while it returns EEXIST.
+  Outcome find_free_name(FunctionRef<int(const std::string&)> use) const;
+  // Empties the file, and locks it until it is neither open nor mapped.
+  int take_over(int file) const;
+  // Marks the file as written by this run.
+  static void stamp(int file);
+  // Such a file is only ever added to.
+  static bool is_stream(const std::string& path);
 };
 
 }  // namespace vramshim

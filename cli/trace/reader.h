@@ -15,7 +15,7 @@ struct Process {
   std::optional<int> rank;
   std::string host;
   std::vector<std::string> command;
-  Nanoseconds start = 0;  // by the wall clock
+  Nanoseconds start = 0;  // of tracing, by the wall clock
 };
 
 struct Module {
@@ -25,7 +25,8 @@ struct Module {
   Nanoseconds modified = 0;
 };
 
-// Python's if `is_python`. Else `address` lies within the call, and is the module's own ELF address.
+// Python's if `is_python`. Else `address` lies within the call, and is the module's own ELF
+// address.
 struct Frame {
   bool is_python = false;
   uint32_t module = 0;  // 0 if unknown
@@ -45,21 +46,22 @@ struct Tables {
 
   bool is_finished = false;  // the process lived to end its trace
   bool is_cut_off = false;   // the file ends inside a record
+  bool was_stopped = false;  // the process went on, but could write no more, as on a full disk
 };
 
 struct Event {
   enum class Type { allocation, free, abandonment, refusal, ledger };
 
   Type type = Type::allocation;
-  Nanoseconds time = 0;  // since the process's start; never falls
-  uint32_t thread = 0;
+  Nanoseconds time = 0;  // since Process::start; never falls
+  uint32_t thread = 0;   // the kernel's ID
   uint32_t device = 0;
 
   // A free or an abandonment repeats the kind, size and stack of the allocation that it ends.
   Kind kind = Kind::device;
   StreamId stream = default_stream;
   Address address = 0;
-  uint64_t bytes = 0;
+  uint64_t bytes = 0;  // as requested
   uint32_t stack = 0;
 
   bool by_cap = false;               // of a refusal

@@ -1,1 +1,1 @@
-tracker_sources += files('writer.cpp')
+tracker_sources += files('definitions.cpp', 'mapped_file.cpp', 'recorder.cpp', 'writer.cpp')

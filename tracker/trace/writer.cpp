@@ -1,12 +1,91 @@
 #include "tracker/trace/writer.h"
 
-namespace vramshim {
+#include <pthread.h>
 
-void start_trace(const ReportFile&) {}
-void trace_allocation(const Account&, const Allocation&, StreamId) {}
-void trace_free(const Account&, const Allocation&, StreamId, Ending) {}
-void trace_ledger(const Account&) {}
-void trace_refusal(const Refusal&) {}
-void finish_trace() {}
+#include <mutex>
+
+#include "base/log.h"
+#include "tracker/trace/recorder.h"
+#include "tracker/trace/unnoticed.h"
+
+namespace vramshim {
+namespace {
+
+// Guards the recorder. It comes after all our other locks; the file grows under it.
+constinit std::mutex recorder_mutex;
+constinit std::atomic<trace::Recorder*> current_recorder = nullptr;
+
+[[gnu::cold]] void give_up_tracing(trace::Recorder& recorder, const char* cause) {
+  const trace::Unnoticed unnoticed;
+  current_recorder = nullptr;
+  recorder.close(trace::RecordType::stopped);
+  try {
+    log(LogLevel::warn, "cannot write the trace '{}': {}; the program goes on without it",
+        recorder.path(), cause);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the trace says that it stopped
+  }
+}
+
+template <class Step>
+void with_recorder(const Step& step) {
+  if (current_recorder.load(std::memory_order_relaxed) == nullptr) return;
+  const std::lock_guard lock(recorder_mutex);
+  trace::Recorder* recorder = current_recorder;
+  try {
+    if (recorder != nullptr) step(*recorder);
+  } catch (const std::exception& error) {
+    give_up_tracing(*recorder, error.what());
+  }
+}
+
+// A child forked before the first event is still free to write a trace of its own.
+void leave_trace_to_parent() {
+  const std::unique_lock lock(recorder_mutex, std::try_to_lock);
+  const trace::Recorder* recorder = current_recorder;
+  if (!lock || (recorder != nullptr && recorder->has_begun())) current_recorder = nullptr;
+}
+
+}  // namespace
+
+void start_trace(const ReportFile& place) {
+  pthread_atfork(nullptr, nullptr, leave_trace_to_parent);
+  current_recorder = new trace::Recorder(place);
+}
+
+void trace_allocation(const Account& account, const Allocation& allocation, StreamId stream) {
+  with_recorder([&](trace::Recorder& recorder) {
+    recorder.add(trace::RecordType::allocation, account, allocation, stream);
+  });
+}
+
+void trace_free(const Account& account, const Allocation& allocation, StreamId stream,
+                Ending ending) {
+  const auto type =
+      ending == Ending::freed ? trace::RecordType::free : trace::RecordType::abandonment;
+  with_recorder(
+      [&](trace::Recorder& recorder) { recorder.add(type, account, allocation, stream); });
+}
+
+void trace_ledger(const Account& account) {
+  with_recorder([&](trace::Recorder& recorder) { recorder.add_ledger(account); });
+}
+
+void trace_refusal(const Refusal& refusal) {
+  with_recorder([&](trace::Recorder& recorder) { recorder.add(refusal); });
+}
+
+void finish_trace() {
+  // From here on no thread takes the lock anew, so only a holder that a signal interrupted keeps
+  // it.
+  trace::Recorder* recorder = current_recorder.exchange(nullptr);
+  if (recorder == nullptr) return;
+  const trace::Unnoticed unnoticed;
+  for (int tries = 0; tries < 200; ++tries) {
+    if (const std::unique_lock lock(recorder_mutex, std::try_to_lock); lock) {
+      return recorder->close(trace::RecordType::finished);
+    }
+    sleep_for(millisecond);
+  }
+}
 
 }  // namespace vramshim

@@ -1,0 +1,17 @@
+// Fills the tables from the records that define things.
+#pragma once
+
+#include "cli/trace/fields.h"
+#include "cli/trace/reader.h"
+
+namespace vramshim::trace {
+
+// Times and the start add up without overflow.
+constexpr uint64_t time_limit = uint64_t{1} << 62;
+
+// Both throw Damage.
+Process read_process(Fields fields);
+// Returns about how much memory that took. It passes over a type that it does not know.
+size_t add_definition(Tables& tables, RecordType type, Fields fields);
+
+}  // namespace vramshim::trace

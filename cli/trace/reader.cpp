@@ -1,0 +1,140 @@
+#include "cli/trace/reader.h"
+
+#include "cli/trace/definitions.h"
+#include "cli/trace/record_reader.h"
+
+namespace vramshim::trace {
+namespace {
+
+constexpr size_t most_table_bytes = 512 * MiB;
+
+using Visit = std::function<void(const Tables&, const Event&)>;
+
+// Each event is stored relative to the one before.
+class EventDecoder {
+ public:
+  explicit EventDecoder(const Tables& tables) : tables_(tables) {}
+
+  Event change(Event::Type type, Fields fields) {
+    Event event = begin(type, fields);
+    event.address = address_ = after_step(address_, fields.number());
+    event.bytes = fields.number();
+    event.stack = stack(fields);
+    return event;
+  }
+
+  Event refusal(Fields fields) {
+    Event event = begin(Event::Type::refusal, fields);
+    event.bytes = fields.number();
+    event.stack = stack(fields);
+    event.by_cap = fields.number_below(2) == 1;
+    event.cap = cap(fields);
+    if (const uint64_t not_ours = fields.number()) event.not_ours = not_ours - 1;
+    return event;
+  }
+
+  Event ledger(Fields fields) {
+    Event event = begin(Event::Type::ledger, fields);
+    event.stream = default_stream;
+    event.reserved = fields.number();
+    event.cap = cap(fields);
+    return event;
+  }
+
+ private:
+  [[gnu::always_inline]] Event begin(Event::Type type, Fields& fields) {
+    const uint8_t flags = fields.byte();
+    if ((flags & ~(new_thread | new_device | new_stream)) >= kind_names.size()) {
+      Fields::fail("an event is of an unknown kind");
+    }
+    time_ += fields.number_below(time_limit - time_, "a time is out of range");
+    if (flags & new_thread) thread_ = after_step(thread_, fields.number());
+    if (flags & new_device) device_ = fields.number();
+    if (flags & new_stream) stream_ = after_step(stream_, fields.number());
+    if (device_ >= tables_.devices.size()) Fields::fail("an event names an unknown device");
+
+    Event event;
+    event.type = type;
+    event.time = static_cast<Nanoseconds>(time_);
+    event.thread = thread_;
+    event.device = device_;
+    event.kind = static_cast<Kind>(flags & kind_mask);
+    event.stream = stream_;
+    return event;
+  }
+
+  uint32_t stack(Fields& fields) const {
+    return fields.number_below(tables_.stacks.size(), "an event names an unknown stack");
+  }
+  static uint64_t cap(Fields& fields) { return fields.number() - 1; }  // 0 becomes `unlimited`
+
+  const Tables& tables_;
+  uint64_t time_ = 0;
+  uint64_t thread_ = 0;
+  uint64_t device_ = 0;
+  StreamId stream_ = default_stream;
+  Address address_ = 0;
+};
+
+Tables read_records(InputFile& file, RecordReader& records, const Visit& visit) {
+  Tables tables;
+  const Record first = records.next();
+  if (first.type == RecordType::unwritten) file.fail("is cut off before its first record");
+  if (first.type != RecordType::process) Fields::fail("it does not begin with its process");
+  tables.process = read_process(Fields(first.body));
+
+  EventDecoder events(tables);
+  size_t table_bytes = 0;
+  for (;;) {
+    const Record record = records.next();
+    const Fields fields(record.body);
+    switch (record.type) {
+      case RecordType::allocation:
+        visit(tables, events.change(Event::Type::allocation, fields));
+        break;
+      case RecordType::free:
+        visit(tables, events.change(Event::Type::free, fields));
+        break;
+      case RecordType::abandonment:
+        visit(tables, events.change(Event::Type::abandonment, fields));
+        break;
+      case RecordType::refusal:
+        visit(tables, events.refusal(fields));
+        break;
+      case RecordType::ledger:
+        visit(tables, events.ledger(fields));
+        break;
+      case RecordType::finished:
+      case RecordType::stopped:
+        (record.type == RecordType::finished ? tables.is_finished : tables.was_stopped) = true;
+        if (records.next().type != RecordType::unwritten || records.is_cut_off()) {
+          Fields::fail("something follows its end");
+        }
+        return tables;
+      case RecordType::unwritten:
+        tables.is_cut_off = records.is_cut_off();
+        return tables;
+      default:
+        table_bytes += add_definition(tables, record.type, fields);
+        if (table_bytes > most_table_bytes) {
+          file.fail("has more call stacks than fit in " + format_size(most_table_bytes) +
+                    ": record it again with a lower VRAMSHIM_STACKS");
+        }
+    }
+  }
+}
+
+}  // namespace
+
+Tables read(const std::string& path, const Visit& visit) {
+  InputFile file(path);
+  RecordReader records(file);
+  try {
+    return read_records(file, records, visit);
+  } catch (const Damage& damage) {
+    file.fail("is corrupt at byte " + std::to_string(records.record_start()) + ": " +
+              damage.what());
+  }
+}
+
+}  // namespace vramshim::trace

@@ -1,0 +1,122 @@
+#include "tracker/trace/mapped_file.h"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "base/log.h"
+#include "tracker/trace/unnoticed.h"
+
+namespace vramshim::trace {
+namespace {
+
+constexpr size_t least_growth = 64 * KiB;
+constexpr size_t most_growth = MiB;
+
+class BrieflyOpen {
+ public:
+  explicit BrieflyOpen(const std::string& path, int flags = 0)
+      : file_(open(path.c_str(), flags | O_RDWR | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0666)) {}
+  BrieflyOpen(const BrieflyOpen&) = delete;
+  ~BrieflyOpen() {
+    if (file_ >= 0) close(file_);
+  }
+  operator int() const { return file_; }
+
+ private:
+  Unnoticed unnoticed_;
+  int file_;
+};
+
+// A forked child gets no such mapping, and so does not hold the file's lock.
+char* map_shared(int file, size_t start, size_t bytes) {
+  void* mapping =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, static_cast<off_t>(start));
+  if (mapping == MAP_FAILED) throw WriteError(std::strerror(errno));
+  madvise(mapping, bytes, MADV_DONTFORK);
+  return static_cast<char*>(mapping);
+}
+
+// Btrfs would otherwise need new space for each page that is written twice.
+void ask_for_writes_in_place(int file) {
+  int flags = 0;
+  if (ioctl(file, FS_IOC_GETFLAGS, &flags) != 0) return;
+  flags |= FS_NOCOW_FL;
+  ioctl(file, FS_IOC_SETFLAGS, &flags);
+}
+
+// Real writes, so that a full disk is an error now and not a SIGBUS later. Unlike fallocate, they
+// work on every file system, and leave the pages in memory.
+int append_zeros(int file, size_t bytes) {
+  const std::string zeros(least_growth, '\0');
+  int error = 0;
+  for (size_t done = 0; done < bytes && error == 0; done += zeros.size()) {
+    error = write_whole(file, zeros);
+  }
+  return error;
+}
+
+}  // namespace
+
+void MappedFile::create(const ReportFile& place) {
+  const int error =
+      place.find_free_name([&](const std::string& path) { return claim(place, path); }).error;
+  if (error == ESPIPE) throw WriteError("a trace must be a regular file");
+  if (error != 0) throw WriteError(std::strerror(error));
+}
+
+int MappedFile::claim(const ReportFile& place, const std::string& path) {
+  path_ = path;
+  if (ReportFile::is_stream(path)) return ESPIPE;
+  const BrieflyOpen file(path, O_CREAT);
+  if (file < 0 || fstat(file, &identity_) != 0) return errno;
+  if (const int error = place.take_over(file)) return error;
+  ask_for_writes_in_place(file);
+  map_shared(file, 0, 1);  // never touched: it holds the lock, which keeps reruns off the file
+  is_claimed_ = true;
+  return 0;
+}
+
+bool MappedFile::is_same_file(int file) const {
+  struct stat status{};
+  return fstat(file, &status) == 0 && status.st_dev == identity_.st_dev &&
+         status.st_ino == identity_.st_ino;
+}
+
+void MappedFile::grow(size_t bytes) {
+  const BrieflyOpen file(path_);
+  if (file < 0) throw WriteError(std::strerror(errno));
+  if (!is_same_file(file)) throw WriteError("another file has taken its place");
+
+  const int error = append_zeros(file, bytes + std::min(used_, most_growth));
+  const size_t size = std::max<off_t>(lseek(file, 0, SEEK_END), 0);
+  if (size < used_ + bytes) throw WriteError(error ? std::strerror(error) : "it was cut short");
+
+  const size_t start = round_down(used_, getpagesize());
+  char* window = map_shared(file, start, size - start);
+  if (window_ != nullptr) munmap(window_, reserved_ - window_start_);
+  window_ = window;
+  window_start_ = start;
+  reserved_ = size;
+}
+
+void MappedFile::close() {
+  if (!is_claimed_) return;
+  const BrieflyOpen file(path_);
+  if (window_ != nullptr) munmap(window_, reserved_ - window_start_);
+  window_ = nullptr;
+  reserved_ = used_;
+  // Only ever shorter: making it longer could pass RLIMIT_FSIZE.
+  const auto length = static_cast<off_t>(used_);
+  if (is_same_file(file) && lseek(file, 0, SEEK_END) >= length && ftruncate(file, length) == 0) {
+    ReportFile::stamp(file);
+  }
+}
+
+}  // namespace vramshim::trace

@@ -1,0 +1,54 @@
+// A file that grows through a shared mapping, so that what was stored outlives a killed process.
+//
+// It keeps no descriptor, since the program may close it and use the number again.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <stdexcept>
+#include <string>
+
+#include "tracker/report_file.h"
+
+namespace vramshim::trace {
+
+// Its message gives the cause.
+struct WriteError : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
+// All but `close` may throw a WriteError.
+class MappedFile {
+ public:
+  void create(const ReportFile& place);
+
+  // Where the next `bytes` go. They are zero.
+  char* room_for(size_t bytes) {
+    if (!has_room_for(bytes)) [[unlikely]] {
+      grow(bytes);
+    }
+    return window_ + (used_ - window_start_);
+  }
+  bool has_room_for(size_t bytes) const { return bytes <= reserved_ - used_; }
+  void advance(size_t bytes) { used_ += bytes; }
+
+  // Cuts off the room that was not used.
+  void close();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  int claim(const ReportFile& place, const std::string& path);
+  bool is_same_file(int file) const;
+  void grow(size_t bytes);
+
+  std::string path_;
+  bool is_claimed_ = false;
+  struct stat identity_{};
+  char* window_ = nullptr;  // maps the file from `window_start_` to `reserved_`
+  size_t window_start_ = 0;
+  size_t used_ = 0;
+  size_t reserved_ = 0;
+};
+
+}  // namespace vramshim::trace

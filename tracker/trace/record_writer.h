@@ -1,0 +1,80 @@
+// Adds records to a trace, each of them whole or not at all.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstring>
+
+#include "tracker/trace/format.h"
+#include "tracker/trace/mapped_file.h"
+
+namespace vramshim::trace {
+
+// The fields of a record of any length.
+class Body {
+ public:
+  static constexpr size_t longest_text = 4096;
+
+  Body& number(uint64_t value) {
+    std::array<char, longest_number> digits{};
+    bytes_.append(digits.data(), put_number(digits.data(), value));
+    return *this;
+  }
+  Body& text(std::string_view value) {
+    value = value.substr(0, longest_text);
+    number(value.size()).bytes_.append(value);
+    return *this;
+  }
+  operator std::string_view() const { return bytes_; }
+
+ private:
+  std::string bytes_;
+};
+
+// It throws what MappedFile throws.
+class RecordWriter {
+ public:
+  void create(const ReportFile& place) {
+    file_.create(place);
+    char* at = file_.room_for(magic.size() + 1 + empty_record);
+    at[magic.copy(at, magic.size())] = format_version;
+    file_.advance(magic.size() + 1);
+  }
+
+  // Always leaves room for the record that `close` adds.
+  void add(RecordType type, std::string_view body) {
+    store(file_.room_for(1 + longest_number + body.size() + check_bytes + empty_record), type,
+          body);
+  }
+
+  void close(RecordType last) {
+    if (file_.has_room_for(empty_record)) store(file_.room_for(empty_record), last, "");
+    file_.close();
+  }
+
+  const std::string& path() const { return file_.path(); }
+
+ private:
+  static constexpr size_t empty_record = 2 + check_bytes;
+
+  // The process may die at any store. The length goes first and the type last, so that a reader can
+  // tell half a record from damage.
+  void store(char* record, RecordType type, std::string_view body) {
+    char* at = put_number(record + 1, body.size());
+    const char type_byte = static_cast<char>(type);
+    check_.add({&type_byte, 1});
+    check_.add({record + 1, at});
+    check_.add(body);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    at += body.copy(at, body.size());
+    *at++ = static_cast<char>(check_.value());
+    *at++ = static_cast<char>(check_.value() >> 8);
+    __atomic_store_n(record, type_byte, __ATOMIC_RELEASE);
+    file_.advance(at - record);
+  }
+
+  MappedFile file_;
+  RunningCheck check_;
+};
+
+}  // namespace vramshim::trace
