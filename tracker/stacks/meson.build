@@ -1,1 +1,9 @@
-tracker_sources += files('stacks.cpp')
+tracker_sources += files(
+  'holders.cpp',
+  'modules.cpp',
+  'python.cpp',
+  'stacks.cpp',
+  'symbols.cpp',
+  'text.cpp',
+  'unwinder.cpp',
+)

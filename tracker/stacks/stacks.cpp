@@ -1,13 +1,153 @@
 #include "tracker/stacks/stacks.h"
 
-namespace vramshim {
+#include <algorithm>
+#include <mutex>
+#include <vector>
 
-void start_stacks(int) {}
-StackId capture_stack() { return no_stack; }
-std::span<const Frame> frames_of(StackId) { return {}; }
-void note_held(const Account&, StackId, size_t) {}
-void note_released(const Account&, StackId, size_t, Ending) {}
-std::string stack_text(StackId) { return {}; }
-std::string holders_text(const Account&, bool) { return {}; }
+#include "base/log.h"
+#include "tracker/stacks/digest_table.h"
+#include "tracker/stacks/holders.h"
+#include "tracker/stacks/modules.h"
+#include "tracker/stacks/plumbing.h"
+#include "tracker/stacks/python.h"
+#include "tracker/stacks/quiet.h"
+#include "tracker/stacks/unwinder.h"
+
+namespace vramshim {
+namespace {
+
+constexpr size_t most_sightings = 10 * most_stacks;
+constexpr size_t most_own_frames = 16;
+constexpr size_t most_native_frames = 2 * most_stack_depth;
+
+static_assert(most_stacks < 1 << stack_id_bits);
+
+struct StackStore {
+  size_t depth = 0;
+  const Module* own_module = nullptr;
+
+  // What the unwinder and the interpreter gave. Several sightings may be of one stack.
+  DigestTable<StackId, 1 << 15> by_sighting;
+  std::atomic<size_t> sighting_count = 0;
+
+  std::mutex mutex;  // guards writing to the rest. Only memory is allocated under it
+  DigestTable<StackId, 1 << 14> by_frames;
+  std::atomic<StackId> count = 0;
+  std::atomic<const std::vector<Frame>*> frames[most_stacks + 1]{};
+};
+
+constinit std::atomic<StackStore*> stack_store = nullptr;
+
+// The interpreter's native frames give way to the Python frames that they run.
+std::vector<Frame> frames_with_python() {
+  const std::vector<NativeCall> native = unwind_in_detail(most_native_frames);
+  const std::vector<PythonCall> python = python_calls(native);
+  std::vector<Frame> frames;
+  auto next = python.begin();
+  for (const NativeCall& call : native) {
+    for (; next != python.end() && next->place != 0 && next->place < call.stack_pointer; ++next) {
+      frames.push_back({.python = next->line});
+    }
+    const Frame frame = native_frame(call.returns_to);
+    if (frame.module == nullptr || !is_python_module(frame.module->path)) frames.push_back(frame);
+  }
+  for (; next != python.end(); ++next) frames.push_back({.python = next->line});
+  return frames;
+}
+
+// However deep a framework's calls go, a line of the user's own Python stays.
+void cut_to_depth(std::vector<Frame>& frames, size_t depth) {
+  if (frames.size() <= depth) return;
+  const auto users = std::ranges::find_if(frames, [](const Frame& frame) {
+    return frame.python != nullptr && !is_installed_python(frame.python->file);
+  });
+  if (users != frames.end() && users >= frames.begin() + static_cast<ptrdiff_t>(depth)) {
+    frames[depth - 1] = *users;
+  }
+  frames.resize(depth);
+}
+
+StackId store_frames(StackStore& store, const std::vector<Frame>& frames) {
+  Digest key;
+  for (const Frame& frame : frames) {
+    key.add_address(frame.module).add(frame.address).add_address(frame.python);
+  }
+  const std::lock_guard lock(store.mutex);
+  if (store.count == most_stacks) return no_stack;
+  return store.by_frames.find_or_add(key, [&] {
+    store.frames[store.count + 1] = new std::vector<Frame>(frames);
+    return ++store.count;
+  });
+}
+
+[[gnu::noinline]] StackId first_sighting(StackStore& store, std::span<void*> addresses,
+                                         bool has_python) {
+  const Unnoticed unnoticed;
+  // Even those that are cut off: the unwinder has met them, so their unloading must be noticed.
+  std::vector<Frame> frames;
+  for (void* address : addresses) {
+    frames.push_back(native_frame(reinterpret_cast<uintptr_t>(address)));
+  }
+  if (has_python) frames = frames_with_python();
+  std::erase_if(frames, [&](const Frame& frame) { return frame.module == store.own_module; });
+  cut_to_depth(frames, store.depth);
+  return store_frames(store, frames);
+}
+
+StackId give_up_on_stack() {
+  static constinit std::atomic<bool> warned = false;
+  if (!warned && !warned.exchange(true)) {
+    log(LogLevel::warn,
+        "too many different call stacks (the limit is {}): new ones are not recorded. A smaller "
+        "VRAMSHIM_STACKS makes fewer",
+        most_stacks);
+  }
+  return no_stack;
+}
+
+}  // namespace
+
+void start_stacks(int depth) {
+  const Unnoticed unnoticed;
+  if (depth <= 0 || !start_unwinder()) return;
+  start_modules();
+  start_python();
+  start_holders();
+  auto* store = new StackStore;
+  store->depth = std::min(depth, most_stack_depth);
+  store->own_module = native_frame(reinterpret_cast<uintptr_t>(&capture_stack)).module;
+  stack_store = store;
+}
+
+StackId capture_stack() {
+  StackStore* store = stack_store.load(std::memory_order_acquire);
+  if (store == nullptr) return no_stack;
+
+  const std::optional<uint32_t> era = module_era();
+  Digest sighting;
+  sighting.add(era.value_or(0));
+  const bool has_python = digest_python_calls(sighting);
+  // An interpreter may take any number of frames to reach its first line.
+  const size_t wanted = has_python ? most_native_frames : most_own_frames + store->depth;
+  void* buffer[most_native_frames];
+  const int program_errno = errno;
+  const auto addresses = unwind({buffer, wanted}, era == 0U);
+  errno = program_errno;
+  for (const void* address : addresses) sighting.add_address(address);
+  if (const StackId* seen = era ? store->by_sighting.find(sighting) : nullptr) return *seen;
+
+  if (store->count == most_stacks) return give_up_on_stack();
+  const StackId stack = first_sighting(*store, addresses, has_python);
+  if (era && store->sighting_count++ < most_sightings) {
+    store->by_sighting.find_or_add(sighting, [&] { return stack; });
+  }
+  return stack;
+}
+
+std::span<const Frame> frames_of(StackId stack) {
+  const StackStore* store = stack_store;
+  if (store == nullptr || stack == no_stack || stack > store->count) return {};
+  return *store->frames[stack].load();
+}
 
 }  // namespace vramshim

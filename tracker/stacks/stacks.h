@@ -9,6 +9,9 @@
 
 namespace vramshim {
 
+// Allocations from any further stack get no_stack.
+constexpr size_t most_stacks = 100000;
+
 // A file that was loaded when a stack was first seen.
 struct Module {
   uint32_t id = 0;  // counts from 1

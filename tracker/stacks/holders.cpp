@@ -1,0 +1,77 @@
+#include "tracker/stacks/holders.h"
+
+#include <algorithm>
+#include <map>
+
+#include "tracker/stacks/digest_table.h"
+
+namespace vramshim {
+namespace {
+
+// Negative where a thread frees what another allocated.
+struct Balance {
+  std::atomic<int64_t> bytes = 0;
+  std::atomic<int64_t> allocations = 0;
+
+  void add(size_t size, int sign) {
+    bytes.fetch_add(sign * static_cast<int64_t>(size), std::memory_order_relaxed);
+    allocations.fetch_add(sign, std::memory_order_relaxed);
+  }
+};
+
+struct Holding {
+  const Account* account;
+  StackId stack;
+  Balance live{};
+  Balance abandoned{};
+};
+
+// One table for each thread slot, so that threads with the same stack share no counter.
+using Holdings = std::array<DigestTable<Holding, 2048>, thread_slots>;
+
+constinit std::atomic<Holdings*> all_holdings = nullptr;
+
+Holding* holding_of(const Account& account, StackId stack) {
+  Holdings* holdings = all_holdings.load(std::memory_order_acquire);
+  if (holdings == nullptr) return nullptr;
+  return &(*holdings)[thread_slot()].find_or_add(Digest().add_address(&account).add(stack),
+                                                 [&] { return Holding{&account, stack}; });
+}
+
+}  // namespace
+
+void start_holders() { all_holdings = new Holdings; }
+
+void note_held(const Account& account, StackId stack, size_t bytes) {
+  if (Holding* holding = holding_of(account, stack)) holding->live.add(bytes, 1);
+}
+
+void note_released(const Account& account, StackId stack, size_t bytes, Ending ending) {
+  Holding* holding = holding_of(account, stack);
+  if (holding == nullptr) return;
+  holding->live.add(bytes, -1);
+  if (ending == Ending::abandoned) holding->abandoned.add(bytes, 1);
+}
+
+std::vector<Holder> holders_of(const Account& account, bool with_abandoned) {
+  const Holdings* holdings = all_holdings;
+  if (holdings == nullptr) return {};
+  std::map<StackId, Holder> sums;
+  for (const auto& table : *holdings) {
+    table.for_each([&](const Holding& holding) {
+      if (holding.account != &account) return;
+      Holder& sum = sums.try_emplace(holding.stack, Holder{holding.stack}).first->second;
+      sum.bytes += holding.live.bytes + (with_abandoned ? holding.abandoned.bytes.load() : 0);
+      sum.allocations +=
+          holding.live.allocations + (with_abandoned ? holding.abandoned.allocations.load() : 0);
+    });
+  }
+  std::vector<Holder> holders;
+  for (const auto& [stack, sum] : sums) {
+    if (sum.allocations > 0 && sum.bytes >= 0) holders.push_back(sum);
+  }
+  std::ranges::stable_sort(holders, std::greater(), &Holder::bytes);
+  return holders;
+}
+
+}  // namespace vramshim

@@ -1,0 +1,204 @@
+#include "tracker/stacks/python.h"
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+
+#include "base/log.h"
+#include "tracker/stacks/python_layouts.h"
+#include "tracker/stacks/quiet.h"
+
+namespace vramshim {
+namespace {
+
+using PythonData = const char*;
+
+// None of these functions needs the interpreter's lock: faulthandler does without it too.
+struct Interpreter {
+  PythonLayout layout{};
+  PythonData (*this_thread)() = nullptr;
+  int (*is_finalizing)() = nullptr;
+  int (*line_at)(PythonData code, int offset) = nullptr;
+  PythonData code_type = nullptr;
+  PythonData evaluate = nullptr;
+  DigestTable<PythonLine, 4096> lines;
+};
+
+constinit Interpreter* cpython = nullptr;
+
+template <class Value = PythonData>
+Value member(PythonData object, size_t offset) {
+  Value value;
+  std::memcpy(&value, object + offset, sizeof value);
+  return value;
+}
+
+struct PythonText {
+  std::string_view units;
+  size_t unit_size = 1;
+};
+
+PythonText text_of(PythonData string) {
+  const auto state = member<uint8_t>(string, PythonLayout::text_state);
+  const size_t unit_size = state >> 2 & 7;
+  const bool is_compact = (state & 0x20) != 0;
+  const bool is_ascii = (state & 0x40) != 0;
+  if (!is_compact) return {"?"};  // an instance of a subclass
+  return {{string + (is_ascii ? cpython->layout.text.ascii : cpython->layout.text.other),
+           member<size_t>(string, PythonLayout::length) * unit_size},
+          unit_size};
+}
+
+std::string utf8_of(PythonText text) {
+  std::string bytes;
+  for (size_t at = 0; at < text.units.size(); at += text.unit_size) {
+    uint32_t point = 0;
+    std::memcpy(&point, &text.units[at], text.unit_size);
+    // Python keeps the bytes of a file name that are not UTF-8 as lone surrogates.
+    if (point < 0x80 || (point >= 0xdc80 && point <= 0xdcff)) {
+      bytes += static_cast<char>(point);
+      continue;
+    }
+    int more = point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+    bytes += static_cast<char>(0xff80 >> more | point >> 6 * more);
+    while (more-- > 0) bytes += static_cast<char>(0x80 | (point >> 6 * more & 0x3f));
+  }
+  return bytes;
+}
+
+struct RunningCode {
+  PythonData code;
+  int offset;  // in bytes
+
+  PythonText file() const { return text_of(member(code, cpython->layout.code.file)); }
+  PythonText name() const { return text_of(member(code, cpython->layout.code.name)); }
+
+  // By content: the address of a code object is soon another's.
+  void add_to(Digest& digest) const {
+    const PythonData lines = member(code, cpython->layout.code.lines);
+    digest.add(offset).add(member<int>(code, cpython->layout.code.first_line));
+    digest.add(file().units).add(name().units);
+    digest.add({lines + PythonLayout::bytes, member<size_t>(lines, PythonLayout::length)});
+  }
+};
+
+int offset_in(PythonData code, PythonData frame) {
+  const PythonLayout& layout = cpython->layout;
+  if (layout.minor == 9) return member<int>(frame, layout.frame.instruction);
+  if (layout.minor == 10) return member<int>(frame, layout.frame.instruction) * 2;
+  return static_cast<int>(member(frame, layout.frame.instruction) - code -
+                          layout.code.instructions);
+}
+
+// Calls `running` for each frame, and `evaluated_at` after those that one native call evaluates.
+// An interpreter that ends frees the state of its daemon threads, but says so first: hence what was
+// read is followed only after asking.
+template <class Running, class EvaluatedAt>
+void walk_python(const Running& running, const EvaluatedAt& evaluated_at) {
+  if (cpython == nullptr || cpython->is_finalizing()) return;
+  const PythonLayout& layout = cpython->layout;
+  const PythonData thread = cpython->this_thread();
+  if (thread == nullptr) return;
+  PythonData cframe = layout.thread.cframe != 0 ? member(thread, layout.thread.cframe) : nullptr;
+  if (cpython->is_finalizing()) return;
+  const bool is_in_cframe = layout.minor == 11 || layout.minor == 12;
+  PythonData frame = member(is_in_cframe ? cframe : thread, layout.thread.frame);
+
+  for (int count = 0; frame != nullptr && count < 2 * most_stack_depth; ++count) {
+    if (cpython->is_finalizing()) return;
+    const char entry = layout.minor >= 11 ? member<char>(frame, layout.frame.entry) : char{1};
+    if (layout.minor >= 12 && entry >= PythonLayout::first_foreign_owner) {
+      evaluated_at(frame);
+    } else {
+      // From 3.14 on, the low bits are tags.
+      const auto code =
+          reinterpret_cast<PythonData>(round_down(member<size_t>(frame, layout.frame.code), 8));
+      if (code != nullptr && member(code, PythonLayout::type) == cpython->code_type) {
+        running(RunningCode{code, offset_in(code, frame)});
+      }
+      if (layout.minor < 12 && entry != 0 && cframe != nullptr) {
+        evaluated_at(cframe);
+        cframe = member(cframe, layout.thread.previous_cframe);
+      }
+    }
+    frame = member(frame, layout.frame.caller);
+  }
+}
+
+const PythonLayout* layout_of(std::string_view release) {
+  // Free-threaded and reference-tracing builds have larger objects, and something else here.
+  PythonData object_type = nullptr;
+  if (!look_up(object_type, RTLD_DEFAULT, "PyBaseObject_Type") ||
+      member<size_t>(object_type, PythonLayout::basic_size) != PythonLayout::object_header ||
+      release.find_first_not_of("0123456789.+") != release.npos) {
+    return nullptr;
+  }
+  for (const PythonLayout& layout : python_layouts) {
+    if (release.starts_with(fmt::format("3.{}.", layout.minor))) return &layout;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void start_python() {
+  const char* (*version_text)() = nullptr;
+  if (!look_up(version_text, RTLD_DEFAULT, "Py_GetVersion")) return;
+  const std::string_view version = version_text();
+  const std::string_view release = version.substr(0, version.find(' '));
+  const PythonLayout* layout = layout_of(release);
+  auto found = std::make_unique<Interpreter>();
+  if (layout != nullptr &&
+      look_up(found->this_thread, RTLD_DEFAULT, "PyGILState_GetThisThreadState") &&
+      look_up(found->is_finalizing, RTLD_DEFAULT,
+              layout->minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing") &&
+      look_up(found->line_at, RTLD_DEFAULT, "PyCode_Addr2Line") &&
+      look_up(found->code_type, RTLD_DEFAULT, "PyCode_Type") &&
+      look_up(found->evaluate, RTLD_DEFAULT, "_PyEval_EvalFrameDefault")) {
+    found->layout = *layout;
+    cpython = found.release();
+    return;
+  }
+  log(LogLevel::warn,
+      "call stacks will have no Python lines: this build of Python {} is not known (releases of "
+      "3.{} to 3.{} are, unless free-threaded)",
+      release, python_layouts.front().minor, python_layouts.back().minor);
+}
+
+bool digest_python_calls(Digest& digest) {
+  bool any = false;
+  walk_python(
+      [&](const RunningCode& running) {
+        running.add_to(digest);
+        any = true;
+      },
+      [&](PythonData) { digest.add(0); });
+  return any;
+}
+
+std::vector<PythonCall> python_calls(std::span<const NativeCall> native) {
+  std::vector<PythonCall> calls;
+  size_t placed = 0;
+  walk_python(
+      [&](const RunningCode& running) {
+        const int line = cpython->line_at(running.code, running.offset);
+        if (line <= 0) return;  // the interpreter's own glue
+        const PythonLine found{utf8_of(running.file()), utf8_of(running.name()), line};
+        const Digest key = Digest().add(found.file).add(found.function).add(line);
+        calls.push_back({&cpython->lines.find_or_add(key, [&] { return found; })});
+      },
+      [&](PythonData place) {
+        while (placed < calls.size()) calls[placed++].place = reinterpret_cast<uintptr_t>(place);
+      });
+  if (calls.empty() || cpython->layout.minor > 9) return calls;
+
+  // 3.9 leaves no mark on the native stack, but evaluates each frame in a call of its own.
+  for (const NativeCall& call : native) {
+    if (placed < calls.size() && call.function == reinterpret_cast<uintptr_t>(cpython->evaluate)) {
+      calls[placed++].place = call.stack_pointer;
+    }
+  }
+  return calls;
+}
+
+}  // namespace vramshim

@@ -1,0 +1,158 @@
+// Stacks and their holdings as a few lines for people.
+#include <algorithm>
+
+#include "base/log.h"
+#include "tracker/stacks/holders.h"
+#include "tracker/stacks/plumbing.h"
+#include "tracker/stacks/quiet.h"
+#include "tracker/stacks/symbols.h"
+
+namespace vramshim {
+namespace {
+
+constexpr size_t holders_shown = 5;
+constexpr size_t holders_read = 50;  // stacks that read the same are shown as one
+constexpr size_t innermost_frames_shown = 3;
+constexpr size_t frames_shown = 6;
+constexpr size_t longest_function_shown = 120;
+
+// Template arguments and parameters can fill a screen.
+std::string brief_function(std::string_view function) {
+  if (function.size() <= longest_function_shown) return std::string(function);
+  std::string brief;
+  int nesting = 0;
+  for (const char letter : function) {
+    if ((letter == '>' || letter == ')') && nesting > 0) --nesting;
+    if (nesting == 0) brief += letter;
+    if ((letter == '<' || letter == '(') && !brief.ends_with("operator<") && nesting++ == 0)
+      brief += "...";
+  }
+  return brief.size() <= longest_function_shown ? brief
+                                                : brief.substr(0, longest_function_shown) + "...";
+}
+
+std::string place_phrase(const Frame& frame, const SourcePlace& place) {
+  const std::string function = brief_function(place.function);
+  if (!function.empty() && !place.file.empty() && place.line > 0) {
+    return fmt::format("{} at {}:{}", function, place.file, place.line);
+  }
+  if (frame.module == nullptr) return fmt::format("{:#x}", frame.address);
+  return fmt::format("{}{}{}+{:#x}", function, function.empty() ? "" : " in ",
+                     file_name_of(frame.module->path), frame.address);
+}
+
+struct FrameLine {
+  std::string text;
+  bool is_users_python = false;
+};
+
+// Reads symbols only for as many frames as can be shown; the rest have no text.
+std::vector<FrameLine> frame_lines(SymbolReader& symbols, StackId stack) {
+  std::vector<FrameLine> lines;
+  for (const Frame& frame : frames_of(stack)) {
+    if (const PythonLine* python = frame.python) {
+      lines.push_back({place_phrase(frame, {python->function, python->file, python->line}),
+                       !is_installed_python(python->file)});
+    } else if (frame.module != nullptr && is_plumbing_module(frame.module->path)) {
+      continue;
+    } else if (lines.size() > frames_shown) {
+      lines.emplace_back();
+    } else {
+      for (const SourcePlace& place : symbols.places_of(frame)) {
+        if (!is_plumbing_function(place.function)) lines.push_back({place_phrase(frame, place)});
+      }
+    }
+  }
+  return lines;
+}
+
+// The innermost frames say what allocated. The user's own Python lines say why, and so come before
+// the others.
+std::string described_stack(SymbolReader& symbols, StackId stack) {
+  const std::vector<FrameLine> lines = frame_lines(symbols, stack);
+  const auto row = [](std::string_view text) {
+    return message_line(fmt::format("      {}", text));
+  };
+  if (lines.empty()) {
+    return row(stack == no_stack ? "no stack was recorded" : "only frames of the runtime");
+  }
+
+  auto users_left =
+      static_cast<size_t>(std::ranges::count(lines, true, &FrameLine::is_users_python));
+  std::string text;
+  size_t shown = 0;
+  size_t skipped = 0;
+  for (const FrameLine& line : lines) {
+    const bool has_room = shown < innermost_frames_shown ||
+                          shown + (line.is_users_python ? 0 : users_left) < frames_shown;
+    users_left -= line.is_users_python ? 1 : 0;
+    if (!has_room || (skipped > 0 && !line.is_users_python)) {
+      ++skipped;
+      continue;
+    }
+    if (skipped > 0) text += row("...");
+    text += row(line.text);
+    skipped = 0;
+    ++shown;
+  }
+  return skipped > 0 ? text + row("...") : text;
+}
+
+std::string amount_phrase(const Holder& holder) {
+  return fmt::format("{} in {} allocation{}", format_size(holder.bytes), holder.allocations,
+                     holder.allocations == 1 ? "" : "s");
+}
+
+struct ShownHolder : Holder {
+  std::string frames;
+};
+
+}  // namespace
+
+std::string stack_text(StackId stack) {
+  if (stack == no_stack) return {};
+  const Unnoticed unnoticed;
+  SymbolReader symbols;
+  return described_stack(symbols, stack);
+}
+
+std::string holders_text(const Account& account, bool at_exit) {
+  const Unnoticed unnoticed;
+  const std::vector<Holder> holders = holders_of(account, at_exit);
+  if (holders.empty()) return {};
+
+  SymbolReader symbols;
+  std::vector<ShownHolder> list;
+  for (size_t rank = 0; rank < holders.size(); ++rank) {
+    const Holder& holder = holders[rank];
+    std::string frames = rank < holders_read ? described_stack(symbols, holder.stack) : "";
+    const auto same =
+        frames.empty() ? list.end() : std::ranges::find(list, frames, &ShownHolder::frames);
+    if (same == list.end()) {
+      list.push_back({holder, std::move(frames)});
+    } else {
+      same->bytes += holder.bytes;
+      same->allocations += holder.allocations;
+    }
+  }
+  std::ranges::stable_sort(list, std::greater(), &Holder::bytes);
+
+  std::string text;
+  Holder rest;
+  size_t rank = 0;
+  size_t others = 0;
+  for (const ShownHolder& holder : list) {
+    if (!holder.frames.empty() && rank++ < holders_shown) {
+      text += message_line(fmt::format("    {} from", amount_phrase(holder))) + holder.frames;
+    } else {
+      rest.bytes += holder.bytes;
+      rest.allocations += holder.allocations;
+      ++others;
+    }
+  }
+  if (others == 0) return text;
+  return text + message_line(fmt::format("    and {} more stack{} with {}", others,
+                                         others == 1 ? "" : "s", amount_phrase(rest)));
+}
+
+}  // namespace vramshim

@@ -1,0 +1,52 @@
+#include "tracker/stacks/unwinder.h"
+
+#include <unwind.h>
+
+#include "base/function_ref.h"
+#include "base/log.h"
+#include "tracker/stacks/quiet.h"
+
+namespace vramshim {
+namespace {
+
+int (*quick_backtrace)(void** buffer, int size) = nullptr;
+
+// With libgcc's unwinder. libunwind keeps a cache for each thread that nothing can empty.
+void for_each_call(size_t most, FunctionRef<void(const NativeCall&)> visit) {
+  auto step = [&](_Unwind_Context* frame) {
+    if (most-- == 0 || _Unwind_GetIP(frame) == 0) return _URC_END_OF_STACK;
+    visit({_Unwind_GetIP(frame), _Unwind_GetCFA(frame), _Unwind_GetRegionStart(frame)});
+    return _URC_NO_REASON;
+  };
+  _Unwind_Backtrace([](_Unwind_Context* frame,
+                       void* erased) { return (*static_cast<decltype(step)*>(erased))(frame); },
+                    &step);
+}
+
+}  // namespace
+
+bool start_unwinder() {
+  void* library = load_privately("libunwind.so.8");
+  if (library != nullptr && look_up(quick_backtrace, library, "unw_backtrace")) return true;
+  log(LogLevel::warn,
+      "no call stacks are recorded, since libunwind.so.8 cannot be loaded: install libunwind "
+      "(libunwind8 on Debian and Ubuntu)");
+  return false;
+}
+
+std::span<void*> unwind(std::span<void*> buffer, bool quickly) {
+  if (quickly) return buffer.first(quick_backtrace(buffer.data(), static_cast<int>(buffer.size())));
+  size_t count = 0;
+  for_each_call(buffer.size(), [&](const NativeCall& call) {
+    buffer[count++] = reinterpret_cast<void*>(call.returns_to);
+  });
+  return buffer.first(count);
+}
+
+std::vector<NativeCall> unwind_in_detail(size_t most) {
+  std::vector<NativeCall> calls;
+  for_each_call(most, [&](const NativeCall& call) { calls.push_back(call); });
+  return calls;
+}
+
+}  // namespace vramshim
