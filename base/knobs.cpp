@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/run.h"
 #include "base/text.h"
@@ -22,11 +23,49 @@ std::string unknown_name_warning(std::string_view variable) {
                      nearest->variable());
 }
 
+using Setting = std::pair<std::string_view, std::string_view>;
+
+// True if the value is good.
+bool apply(const KnobSpec& knob, const Setting& setting, Knobs& knobs, KnobReading& reading) {
+  const auto& [variable, value] = setting;
+  std::string& source = reading.sources[knob.name];
+  source += fmt::format("{}{}={:.200}", source.empty() ? "" : ", ", variable, value);
+  if (knob.parse(value, knobs)) return true;
+  reading.bad_values.push_back(
+      {&knob, fmt::format("{}='{:.200}' is not valid: give {}", variable, value, knob.forms)});
+  return false;
+}
+
+void adopt_hami_caps(std::span<const Setting> settings, KnobReading& reading) {
+  const KnobSpec& limit = *std::ranges::find(knob_table(), "LIMIT", &KnobSpec::name);
+  Cap& cap = reading.knobs.limit;
+  for (const Setting& setting : settings) {
+    const std::string_view suffix = setting.first.substr(std::strlen(hami_variable));
+    const auto device = suffix.starts_with('_') ? parse_count(suffix.substr(1)) : std::nullopt;
+    if (!suffix.empty() && !device) continue;
+    Knobs alone;
+    cap.malformed |= !apply(limit, setting, alone, reading);
+    cap.by_device.merge(alone.limit.by_device);
+    if (!alone.limit.everywhere) continue;
+    if (device) {
+      cap.by_device[*device] = *alone.limit.everywhere;
+    } else {
+      cap.everywhere = alone.limit.everywhere;
+    }
+  }
+  if (!cap.is_set() || cap.malformed) return;
+  reading.warnings.push_back(fmt::format(
+      "VRAMSHIM_LIMIT is unset, so the cap is {}{}", reading.sources["LIMIT"],
+      reading.knobs.group.empty() ? ", for each process; set VRAMSHIM_GROUP to share it" : ""));
+}
+
 void settle_pool_mode(KnobReading& reading) {
   Knobs& knobs = reading.knobs;
   const bool shapes_arena = knobs.reserve || knobs.grow;
   if (knobs.pool != PoolMode::off) {
-    if (shapes_arena) knobs.pool = PoolMode::arena;
+    if (!shapes_arena || knobs.pool == PoolMode::arena) return;
+    knobs.pool = PoolMode::arena;
+    reading.sources["POOL"] = reading.sources[knobs.reserve ? "RESERVE" : "GROW"];
   } else if (shapes_arena || knobs.pool_serves_async || !knobs.free_waits) {
     reading.warnings.emplace_back(
         "with VRAMSHIM_POOL=off, RESERVE, GROW, ASYNC and FREE do nothing");
@@ -37,33 +76,37 @@ void settle_pool_mode(KnobReading& reading) {
 
 size_t Cap::bytes(int device, size_t device_total) const {
   if (malformed) return 0;
-  if (everywhere) return everywhere->of(device_total);
   const auto listed = by_device.find(device);
-  return listed == by_device.end() ? unlimited : listed->second.of(device_total);
+  if (listed != by_device.end()) return listed->second.of(device_total);
+  return everywhere ? everywhere->of(device_total) : unlimited;
 }
 
 std::string KnobSpec::variable() const { return std::string(knob_prefix).append(name); }
 
 KnobReading read_knobs(const char* const* environment) {
   KnobReading reading;
+  std::vector<Setting> hami_settings;
   const std::string any_case_prefix = lowercase(knob_prefix);
   for (; environment != nullptr && *environment != nullptr; ++environment) {
     const std::string_view entry = *environment;
     const size_t equals = entry.find('=');
     if (equals == std::string_view::npos) continue;
     const std::string_view variable = entry.substr(0, equals);
+    const std::string_view value = unwrapped(entry.substr(equals + 1));
+    if (variable.starts_with(hami_variable) && !value.empty()) {
+      hami_settings.emplace_back(variable, value);
+    }
     if (lowercase(variable.substr(0, knob_prefix.size())) != any_case_prefix) continue;
     if (variable == run_start_variable) continue;
 
-    const std::string_view value = unwrapped(entry.substr(equals + 1));
     const auto knob = std::ranges::find(knob_table(), variable, &KnobSpec::variable);
     if (knob == knob_table().end()) {
       reading.warnings.push_back(unknown_name_warning(variable));
-    } else if (!value.empty() && !knob->parse(value, reading.knobs)) {
-      reading.bad_values.push_back({&*knob, fmt::format("{}='{:.200}' is not valid: give {}",
-                                                        variable, value, knob->forms)});
+    } else if (!value.empty()) {
+      apply(*knob, {variable, value}, reading.knobs, reading);
     }
   }
+  if (!reading.sources.contains("LIMIT")) adopt_hami_caps(hami_settings, reading);
   settle_pool_mode(reading);
   return reading;
 }

@@ -22,8 +22,8 @@ constexpr int most_stack_depth = 256;
 
 struct Cap {
   std::optional<Amount> everywhere;
-  std::map<int, Amount> by_device;
-  bool malformed = false;  // refuses everything: a typo must never lift a cap
+  std::map<int, Amount> by_device;  // outranks `everywhere`
+  bool malformed = false;           // refuses everything: a typo must never lift a cap
 
   bool is_set() const { return malformed || everywhere || !by_device.empty(); }
   size_t bytes(int device, size_t device_total) const;
@@ -56,6 +56,7 @@ struct Knobs {
   size_t fixed_overhead = 0;
   Nanoseconds decay = 0;
 
+  bool has_cap() const { return limit.is_set() || host_limit.is_set() || !group.empty(); }
   bool is_profiling() const { return stack_depth > 0 || !trace_path.empty(); }
 };
 
@@ -70,6 +71,8 @@ struct KnobSpec {
 };
 
 constexpr std::string_view knob_prefix = "VRAMSHIM_";
+// HAMi's cap. With _N added it is for device N.
+constexpr const char* hami_variable = "CUDA_DEVICE_MEMORY_LIMIT";
 
 std::span<const KnobSpec> knob_table();
 
@@ -82,6 +85,8 @@ struct KnobReading {
   Knobs knobs;
   std::vector<BadValue> bad_values;
   std::vector<std::string> warnings;
+  // By the knob's name: the variables, as NAME=value, that moved it from its default.
+  std::map<std::string_view, std::string> sources;
 };
 
 // Whether `name` can name a private group.

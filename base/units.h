@@ -24,6 +24,9 @@ constexpr size_t round_down(size_t bytes, size_t step) { return bytes & ~(step -
 constexpr size_t minus_or_zero(size_t from, size_t taken) {
   return from > taken ? from - taken : 0;
 }
+constexpr size_t plus_or_max(size_t left, size_t right) {
+  return left > SIZE_MAX - right ? SIZE_MAX : left + right;
+}
 constexpr size_t times_or_max(size_t left, size_t right) {
   return right != 0 && left > SIZE_MAX / right ? SIZE_MAX : left * right;
 }

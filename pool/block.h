@@ -28,7 +28,7 @@ enum Trait : uint8_t {
   not_first_in_chunk = 16,
   not_last_in_chunk = 32,
   has_slack = 64,
-  of_other_kind = 128,  // than Kind::device
+  noted = 128,  // counted under a kind other than Kind::device, or profiled
 };
 
 using BlockHook =

@@ -62,6 +62,8 @@ class Context {
   virtual size_t vendor_reserved() { return 0; }
   virtual size_t vendor_idle(void* /*vendor_pool*/) { return 0; }
   virtual void trim_vendor_pools() {}
+  // What to charge for this process's contexts and modules on the device.
+  virtual size_t overhead() { return 0; }
 
   // Waits for all work queued so far.
   Status wait() {

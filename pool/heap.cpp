@@ -1,6 +1,8 @@
 #include "pool/heap.h"
 
 #include "pool/allowance.h"
+#include "tracker/stacks/stacks.h"
+#include "tracker/trace/writer.h"
 
 namespace vramshim {
 namespace {
@@ -33,15 +35,28 @@ Grant Heap::serve(Block& block, const Request& request, const Fit& fit) {
   }
   block.fence.clear();
   if (!block.sized_by_program) block.requested = request.bytes;
-  hand_out(block, request.kind, request.stream, rounding.up(block.requested));
+  give(block, request);
   return {block.base, block.shelf->pitch, block.requested};
 }
 
-void Heap::take_back_unusual(Block& block) {
+void Heap::give(Block& block, const Request& request) {
+  hand_out(block, request.kind, request.stream, rounding.up(block.requested));
+  if (profiled_ == nullptr) return;
+  block.traits |= noted;
+  block.stack = request.stack;
+  note_held(*profiled_, block.stack, block.requested);
+  trace_allocation(*profiled_, block, block.stream);
+}
+
+void Heap::take_back_unusual(Block& block, Ending ending) {
+  if (profiled_ != nullptr) {
+    note_released(*profiled_, block.stack, block.requested, ending);
+    trace_free(*profiled_, block, block.stream, ending);
+  }
   if (block.has(has_slack)) slack -= block.size - rounding.up(block.requested);
   if (block.kind != Kind::device)
     usage.kinds[static_cast<size_t>(block.kind)].live -= block.requested;
-  block.traits &= ~(has_slack | annotated | of_other_kind);
+  block.traits &= ~(has_slack | annotated | noted);
 }
 
 bool Heap::note_time_and_check_age(Block& newest) {

@@ -20,11 +20,12 @@ struct Quotas {
 
 class alignas(cache_line) Heap {
  public:
-  explicit Heap(Rounding rounding) : rounding(rounding), stock(records, usage) {}
+  Heap(Rounding rounding, Usage& usage, const Account* profiled)
+      : usage(usage), rounding(rounding), stock(records, usage), profiled_(profiled) {}
 
   // Guards all that follows. Under it only event calls are made: none waits or allocates.
   SpinLock lock;
-  Usage usage;
+  Usage& usage;
   const Rounding rounding;
   Quotas quotas;
   size_t slack = 0;  // in live blocks, beyond the device's own rounding
@@ -39,7 +40,9 @@ class alignas(cache_line) Heap {
   // Takes a cached block, or its front if it is a piece, and hands it out.
   Grant serve(Block& block, const Request& request, const Fit& fit);
 
-  // For a block in no list, with `requested` set. True if the pool may be at a new peak.
+  // These two are for a block in no list, with `requested` set.
+  void give(Block& block, const Request& request);
+  // It leaves out the profile. True if the pool may be at a new peak.
   [[gnu::always_inline]] bool hand_out(Block& block, Kind kind, StreamId stream, size_t rounded) {
     const size_t size = block.size;
     const size_t requested = block.requested;
@@ -52,7 +55,7 @@ class alignas(cache_line) Heap {
       slack += size - rounded;
     }
     if (kind != Kind::device) {
-      block.traits |= of_other_kind;
+      block.traits |= noted;
       KindUsage& by_kind = usage.kinds[static_cast<size_t>(kind)];
       by_kind.live += requested;
       by_kind.allocations += 1;
@@ -61,12 +64,12 @@ class alignas(cache_line) Heap {
     return (usage.used += size) > quotas.used.most || live > quotas.live.most;
   }
 
-  [[gnu::always_inline]] void take_back(Block& block) {
+  [[gnu::always_inline]] void take_back(Block& block, Ending ending = Ending::freed) {
     usage.frees += 1;
     usage.live -= block.requested;
     usage.used -= block.size;
     if (block.traits != 0) [[unlikely]] {
-      take_back_unusual(block);
+      take_back_unusual(block, ending);
     }
   }
 
@@ -97,9 +100,10 @@ class alignas(cache_line) Heap {
   size_t spare_slack() const { return minus_or_zero(quotas.slack, slack); }
 
  private:
-  void take_back_unusual(Block& block);
+  void take_back_unusual(Block& block, Ending ending);
   bool note_time_and_check_age(Block& newest);
 
+  const Account* profiled_;  // if stacks or a trace are on
   int frees_until_clock_ = 0;
   int readings_this_tick_ = 0;
 };

@@ -10,6 +10,8 @@ pool_sources = files(
   'pool_hit.cpp',
   'pool_miss.cpp',
   'pool_query.cpp',
+  'pool_refuse.cpp',
+  'pool_shed.cpp',
   'records.cpp',
   'stock.cpp',
 )

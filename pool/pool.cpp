@@ -1,10 +1,11 @@
 // The heaps, and the lock that spans them.
 #include "pool/pool_internals.h"
+#include "tracker/trace/writer.h"
 
 namespace vramshim {
 
-Pool::Pool(DeviceIdentity device, size_t cap, Policy policy)
-    : account(std::move(device), cap),
+Pool::Pool(DeviceIdentity device, size_t cap, Policy policy, Membership* membership)
+    : account(std::move(device), cap, membership),
       policy(policy),
       allowance_(policy.cache, account.device.total_bytes) {}
 
@@ -14,8 +15,9 @@ Heap& Pool::heap() {
   if (Heap* known = heap_of_slot_[slot]) return *known;
   const std::lock_guard lock(mutex_);
   if (heap_of_slot_[slot] == nullptr) {
-    heaps_.push_back(std::make_unique<Heap>(policy.rounding));
-    account.usage[heaps_.size() - 1] = &heaps_.back()->usage;
+    heaps_.push_back(std::make_unique<Heap>(policy.rounding, account.tally.usage[heaps_.size()],
+                                            policy.is_profiled ? &account : nullptr));
+    account.tally.heaps.set(heaps_.size());
     heap_of_slot_[slot] = heaps_.back().get();
   }
   return *heap_of_slot_[slot];
@@ -34,6 +36,8 @@ void Pool::Exclusive::lock() {
 void Pool::Exclusive::unlock() {
   held_ = false;
   pool_.deal_quotas();
+  pool_.account.ledger.publish();
+  if (pool_.policy.is_profiled) trace_ledger(pool_.account);
   for (const auto& heap : pool_.heaps_) heap->lock.unlock();
   pool_.mutex_.unlock();
 }
@@ -60,16 +64,17 @@ size_t Pool::spare_slack() const {
 void Pool::deal_quotas() {
   if (heaps_.empty()) return;
   const Totals totals = account.totals();
-  account.peak_live.raise_to(totals.live);
-  account.peak_used.raise_to(totals.used);
+  account.tally.peak_live.raise_to(totals.live);
+  account.tally.peak_used.raise_to(totals.used);
   PeakQuota::deal(
-      account.peak_live, heaps_, [](auto& heap) -> size_t { return heap->usage.live; },
+      account.tally.peak_live, heaps_, [](auto& heap) -> size_t { return heap->usage.live; },
       [](auto& heap) -> auto& { return heap->quotas.live; });
   PeakQuota::deal(
-      account.peak_used, heaps_, [](auto& heap) -> size_t { return heap->usage.used; },
+      account.tally.peak_used, heaps_, [](auto& heap) -> size_t { return heap->usage.used; },
       [](auto& heap) -> auto& { return heap->quotas.used; });
 
-  const size_t most_idle = device_free_ < policy.headroom ? 0 : allowance_.bytes(account.peak_used);
+  const size_t most_idle =
+      device_free_ < policy.headroom ? 0 : allowance_.bytes(account.tally.peak_used);
   const size_t idle_each = minus_or_zero(most_idle, totals.idle) / heaps_.size();
   const size_t slack_each = spare_slack() / heaps_.size();
   for (const auto& heap : heaps_) {
@@ -80,14 +85,15 @@ void Pool::deal_quotas() {
   }
 }
 
-void Pool::read_vendor_pools(Context& context) {
+void Pool::read_unseen(Context& context) {
   if (account.device.is_host()) return;
   const std::lock_guard in_order(vendor_mutex_);
   const size_t reserved = context.vendor_reserved();
-  if (reserved == account.ledger.vendor_reserved()) return;
+  const size_t overhead = context.overhead();
+  if (reserved == account.ledger.vendor_reserved() && overhead == account.ledger.overhead()) return;
   const Exclusive lock(*this);
   given_back_ += minus_or_zero(account.ledger.vendor_reserved(), reserved);
-  account.ledger.set_vendor_reserved(reserved);
+  account.ledger.set_unseen(reserved, overhead);
 }
 
 }  // namespace vramshim

@@ -22,6 +22,7 @@ struct Policy {
   size_t headroom = 0;
   ArenaGrowth arena;
   Nanoseconds retry = 0;
+  bool is_profiled = false;
 };
 
 // A copy of a record, good after the locks are dropped.
@@ -55,7 +56,7 @@ struct CacheFigures {
 
 class Pool {
  public:
-  Pool(DeviceIdentity device, size_t cap, Policy policy);
+  Pool(DeviceIdentity device, size_t cap, Policy policy, Membership* membership = nullptr);
 
   Account account;
   const Policy policy;
@@ -83,11 +84,15 @@ class Pool {
   CacheFigures figures(std::optional<StreamScope> only);
   void log_arena_map();  // at the debug level
 
-  // Charges the vendor's own pools and graphs at their present size.
-  void read_vendor_pools(Context& context);
+  // Charges the vendor's own pools, graphs, contexts and modules at their present size.
+  void read_unseen(Context& context);
 
   // Waits for pending blocks, gives back all that can be, and returns the bytes.
   size_t release(std::optional<StreamScope> only);
+
+  // Gives back `bytes` or more, if it soon can, and returns how many. `device` is null for pinned.
+  size_t shed(Context* device, size_t bytes);
+  void decay(Nanoseconds idle_before);
 
   void forget_stream(StreamScope stream);
   // The caller holds context_lifetimes() alone.
@@ -121,6 +126,7 @@ class Pool {
   Status ask_driver(Attempt& attempt, Grant& grant, Exclusive& lock);
   void plan_size(Attempt& attempt);
   void admit(Attempt& attempt, Grant& grant);
+  bool await_peers(Attempt& attempt);
   void refuse(const Attempt& attempt);
 
   Status make_room(Attempt& attempt);
@@ -130,6 +136,8 @@ class Pool {
   void take_all_idle(Victims& victims);
   void take_pending(Victims& victims, size_t bytes);
   Status evict(const Victims& victims, Exclusive& lock, size_t* freed = nullptr);
+  // Of those freed up to `horizon`, which has a count of frees for each heap; or of all.
+  bool any_pending(const std::vector<uint64_t>* horizon = nullptr);
   Status await_pending(Exclusive& lock, std::shared_lock<std::shared_mutex>& lifetimes);
 
   void note_given_back(const Block& block);

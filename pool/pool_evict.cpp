@@ -16,16 +16,16 @@ Horizon horizon_of(const std::vector<std::unique_ptr<Heap>>& heaps) {
   return horizon;
 }
 
-bool any_pending(const std::vector<std::unique_ptr<Heap>>& heaps, const Horizon* within) {
+}  // namespace
+
+bool Pool::any_pending(const Horizon* horizon) {
   bool found = false;
-  for (size_t i = 0; i < (within != nullptr ? within->size() : heaps.size()); ++i) {
-    heaps[i]->stock.for_each_queue_head(
-        [&](const Block& block) { found |= within == nullptr || block.serial <= (*within)[i]; });
+  for (size_t i = 0; i < (horizon != nullptr ? horizon->size() : heaps_.size()); ++i) {
+    heaps_[i]->stock.for_each_queue_head(
+        [&](const Block& block) { found |= horizon == nullptr || block.serial <= (*horizon)[i]; });
   }
   return found;
 }
-
-}  // namespace
 
 Pool::Victim Pool::take_victim(Heap& heap, Block& block) {
   heap.stock.remove(block);
@@ -91,7 +91,7 @@ Status Pool::evict(const Victims& victims, Exclusive& lock, size_t* freed) {
     const Status status = block->shelf->context->evict(block->base, block->kind);
     const Nanoseconds spent = now() - start;
     lock.lock();
-    account.driver_nanoseconds += spent;
+    account.tally.driver_nanoseconds += spent;
     evicting_ -= block->size;
     if (status == success) {
       if (freed != nullptr) *freed += block->size;
@@ -131,7 +131,7 @@ void Pool::trim(Context& waited_for) {
   };
 
   size_t excess =
-      std::max(minus_or_zero(account.totals().idle, allowance_.bytes(account.peak_used)),
+      std::max(minus_or_zero(account.totals().idle, allowance_.bytes(account.tally.peak_used)),
                minus_or_zero(minus_or_zero(policy.headroom, device_free_), evicting_));
   Victims victims;
   for (Victim oldest = take_oldest(); oldest.block != nullptr; oldest = take_oldest()) {
@@ -224,13 +224,13 @@ Status Pool::make_room(Attempt& attempt) {
     Status status = success;
     if (!victims.empty()) {
       status = evict(victims, lock);
-    } else if (others_are_busy || (waits_for_pending && any_pending(heaps_, &horizon))) {
+    } else if (others_are_busy || (waits_for_pending && any_pending(&horizon))) {
       status = await_pending(lock, lifetimes);
       if (others_are_busy && attempt.by_cap &&
-          attempt.needed > minus_or_zero(account.ledger.cap(), account.totals().used)) {
+          attempt.needed > account.ledger.most_room(account.totals().used)) {
         return success;  // they got there first; the next try will say so
       }
-    } else if (waits_for_pending && any_pending(heaps_, nullptr)) {
+    } else if (waits_for_pending && any_pending()) {
       return await_pending(lock, lifetimes);
     } else {
       return given_back > 0 ? success : out_of_memory;
@@ -260,7 +260,7 @@ size_t Pool::release(std::optional<StreamScope> only) {
       }
     } else if (pass) {
       for (const auto& heap : heaps_) heap->stock.collect(true);
-      unfinished = any_pending(heaps_, &horizon);
+      unfinished = any_pending(&horizon);
     }
     if (!only) take_all_idle(victims);
     if (evict(victims, lock, &freed) != success || !unfinished ||

@@ -108,6 +108,7 @@ void Pool::cache_after_wait(const Sighting& claim) {
 void Pool::cache_on_stream(const Sighting& claim, StreamId stream, Fence fence) {
   const std::lock_guard lock(claim.heap->lock);
   if (claim.heap->bury_if_orphaned(*claim.block)) return;
+  claim.block->stream = stream;  // as the trace should show the free
   claim.heap->take_back(*claim.block);
   claim.heap->stock.add_on_stream(*claim.block, stream, std::move(fence));
 }
@@ -137,7 +138,7 @@ Status Pool::give_to_driver(const Sighting& claim, FunctionRef<Status()> real_fr
   const Nanoseconds spent = now() - start;
 
   const Exclusive lock(*this);
-  account.driver_nanoseconds += spent;
+  account.tally.driver_nanoseconds += spent;
   if (status != success) {
     block.state = State::live;
     block.serial = claim.serial;
@@ -179,9 +180,9 @@ void Pool::drop_record(Heap& heap, Block& block) {
   if (block.is_cached()) {
     heap.stock.remove(block);
   } else {
-    account.abandoned_bytes += block.requested;
-    account.abandoned_allocations += 1;
-    heap.take_back(block);
+    account.tally.abandoned_bytes += block.requested;
+    account.tally.abandoned_allocations += 1;
+    heap.take_back(block, Ending::abandoned);
   }
   note_given_back(block);
   heap.records.index.erase(block);
@@ -193,7 +194,7 @@ void Pool::drop_record(Heap& heap, Block& block) {
 }
 
 void Pool::note_given_back(const Block& block) {
-  if (!block.has(not_first_in_chunk)) account.driver_frees += 1;
+  if (!block.has(not_first_in_chunk)) account.tally.driver_frees += 1;
   if (block.kind == Kind::vendor_pool) return;
   if (block.has(piece)) arena_size_ -= block.size;
   account.ledger.refund(block.size);

@@ -3,6 +3,7 @@
 
 #include "pool/capture_gate.h"
 #include "pool/pool.h"
+#include "tracker/group/plea.h"
 
 namespace vramshim {
 
@@ -42,10 +43,12 @@ struct Pool::Attempt {
 
   // Why the last try failed.
   bool by_cap = false;
+  std::optional<Nanoseconds> collided_since{};
   bool could_fit = true;  // if all that is cached were given back
   size_t device_shortfall = 0;
   size_t least_shortfall = 1;
   size_t given_back_before = 0;
+  std::optional<Plea> plea{};
 };
 
 // A block on its way back to the driver: out of the records, but still charged.

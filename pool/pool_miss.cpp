@@ -1,27 +1,24 @@
 // Asking the driver, within the cap.
-#include "base/log.h"
 #include "pool/pool_internals.h"
-#include "tracker/summary.h"
 
 namespace vramshim {
 namespace {
 
 // Other threads can take the room that we make, again and again; but not for ever.
 constexpr int most_rounds = 1000;
-
-std::atomic<bool> any_refusal_shown = false;
+constexpr Nanoseconds longest_collision = 500 * millisecond;
 
 }  // namespace
 
 Status Pool::allocate_slowly(Request request, Grant& grant) {
   heap();  // it cannot be made under the lock
   const Nanoseconds deadline = now() + policy.retry;
-  const size_t most_ever = std::min(account.ledger.cap(), account.device.total_bytes);
   for (;;) {
     Attempt attempt{request};
     const Status status = try_all_means(attempt, grant);
     if (status == success && attempt.size > 0) log_arena_map();
     if (status != out_of_memory) return status;
+    const size_t most_ever = std::min(account.ledger.cap(), account.device.total_bytes);
     if (now() >= deadline || attempt.needed > most_ever) {
       refuse(attempt);
       return status;
@@ -34,12 +31,21 @@ Status Pool::try_all_means(Attempt& attempt, Grant& grant) {
   for (int round = 0;; ++round) {
     Status status = try_once(attempt, grant);
     if (status != out_of_memory) return status;
+    const Membership* membership = account.ledger.membership();
+    if (membership != nullptr && membership->reap() && round < most_rounds) continue;
+    if (attempt.collided_since) {
+      // A peer's claim came at the same instant. Both step back, unless it was stopped just then.
+      const Nanoseconds waited = now() - *attempt.collided_since;
+      if (waited > longest_collision) return out_of_memory;
+      sleep_for(waited / 4 + now() % (64 * microsecond));
+      continue;
+    }
     if (round < (attempt.could_fit ? most_rounds : 1)) status = make_room(attempt);
     if (status == success) continue;
     if (status != out_of_memory) return status;
 
     if (serve_despite_capture(attempt.request, grant)) return success;
-    if (trim_vendor_pools(attempt)) {
+    if (trim_vendor_pools(attempt) || await_peers(attempt)) {
       round = -1;
     } else if (!attempt.exact && !attempt.is_reserve && attempt.needed > attempt.request.bytes) {
       attempt.exact = true;
@@ -60,7 +66,7 @@ Status Pool::try_once(Attempt& attempt, Grant& grant) {
   if (grows_arena || counts_on_vendor_idle) growth.lock();
   const std::shared_lock lifetimes(context_lifetimes());
 
-  read_vendor_pools(*request.context);
+  read_unseen(*request.context);
   if (counts_on_vendor_idle) {
     attempt.vendor_idle = request.context->vendor_idle(request.vendor_pool);
   }
@@ -71,9 +77,16 @@ Status Pool::try_once(Attempt& attempt, Grant& grant) {
   if (memory) device_free_ = memory->free;
   plan_size(attempt);
   attempt.given_back_before = given_back_;
-  attempt.by_cap = ledger.shortfall(attempt.needed) > 0;
+  const bool fits = ledger.shortfall(attempt.needed) == 0;
+  attempt.by_cap = !fits || !ledger.promise(attempt.size);
+  if (fits && attempt.by_cap) {
+    attempt.size = attempt.needed;
+    attempt.by_cap = !ledger.promise(attempt.size);
+  }
+  attempt.collided_since =
+      fits && attempt.by_cap ? std::optional(attempt.collided_since.value_or(now())) : std::nullopt;
   if (!attempt.by_cap) return ask_driver(attempt, grant, lock);
-  attempt.could_fit = attempt.needed <= minus_or_zero(ledger.cap(), account.totals().used);
+  attempt.could_fit = attempt.needed <= ledger.most_room(account.totals().used);
   return out_of_memory;
 }
 
@@ -114,13 +127,13 @@ void Pool::plan_size(Attempt& attempt) {
   attempt.size = std::max(attempt.needed, wanted);
 }
 
+// `attempt.size` has been promised.
 Status Pool::ask_driver(Attempt& attempt, Grant& grant, Exclusive& lock) {
   Request& request = attempt.request;
   Context& context = *request.context;
   Ledger& ledger = account.ledger;
   const size_t promise = attempt.size;
   const size_t padding = attempt.growth > 0 ? attempt.size - attempt.needed : 0;
-  ledger.promise(promise);
   promised_slack_ += padding;
   lock.unlock();
 
@@ -133,11 +146,11 @@ Status Pool::ask_driver(Attempt& attempt, Grant& grant, Exclusive& lock) {
   }
   const Nanoseconds spent = now() - start;
   if (status == success && request.kind == Kind::vendor_pool) {
-    read_vendor_pools(context);
+    read_unseen(context);
     // Its idle bytes were of no use to this request.
-    if (ledger.reserved() > ledger.cap()) {
+    if (ledger.is_overdrawn()) {
       context.trim_vendor_pools();
-      read_vendor_pools(context);
+      read_unseen(context);
     }
   }
   const bool samples = !account.device.is_host() &&
@@ -145,7 +158,7 @@ Status Pool::ask_driver(Attempt& attempt, Grant& grant, Exclusive& lock) {
   const auto memory = samples ? context.memory() : std::nullopt;
 
   lock.lock();
-  account.driver_nanoseconds += spent;
+  account.tally.driver_nanoseconds += spent;
   ledger.withdraw(promise);
   promised_slack_ -= padding;
   if (memory) device_free_ = memory->free;
@@ -162,13 +175,14 @@ Status Pool::ask_driver(Attempt& attempt, Grant& grant, Exclusive& lock) {
   if (grant.bytes != 0 && grant.bytes != request.bytes) {
     request.bytes = grant.bytes;
     plan_size(attempt);
-    if (attempt.size > promise && ledger.shortfall(attempt.size) > 0) {
+    if (attempt.size > promise && !ledger.promise(attempt.size)) {
       // The estimate was too low. Try again with the true size.
       lock.unlock();
       status = context.evict(grant.base, request.kind);
       attempt.by_cap = attempt.could_fit = true;
       return status == success ? out_of_memory : status;
     }
+    if (attempt.size > promise) ledger.withdraw(attempt.size);
   }
   admit(attempt, grant);
   return success;
@@ -201,14 +215,14 @@ void Pool::admit(Attempt& attempt, Grant& grant) {
   if (attempt.cacheable) {
     Fit fit = fit_for(request, spare_slack());
     if (request.kind == Kind::pitched) fit = {model.size, model.size, model.size};
-    reason = allowance_.explain_miss(fit, account.peak_used, coarse_now());
+    reason = allowance_.explain_miss(fit, account.tally.peak_used, coarse_now());
   } else if (!is_poolable(request.kind)) {
     reason = Miss::never_pooled;
   } else if (is_switched_off) {
     reason = Miss::pool_off;
   }
-  account.misses[static_cast<size_t>(reason)] += 1;
-  account.driver_allocations += 1;
+  account.tally.misses[static_cast<size_t>(reason)] += 1;
+  account.tally.driver_allocations += 1;
   if (request.kind != Kind::vendor_pool) account.ledger.charge(model.size);
 
   Heap& own = heap();
@@ -221,30 +235,9 @@ void Pool::admit(Attempt& attempt, Grant& grant) {
     arena_size_ += block.size;
     own.serve(own.stock.add_idle(block), request, fit_for(request, 0));
   } else {
-    own.hand_out(block, request.kind, request.stream, policy.rounding.up(request.bytes));
+    own.give(block, request);
   }
   grant.bytes = request.bytes;
-}
-
-void Pool::refuse(const Attempt& attempt) {
-  const LogLevel level = any_refusal_shown.exchange(true) ? LogLevel::info : LogLevel::warn;
-  std::string message;
-  {
-    const Exclusive lock(*this);
-    account.refusals += 1;
-    if (!logs(level)) return;
-    message = refusal_message(account, attempt.request.bytes, attempt.by_cap);
-    const size_t cached = account.totals().cached;
-    if (attempt.is_reserve) {
-      message +=
-          fmt::format("; the {} of VRAMSHIM_RESERVE does not fit", format_size(attempt.needed));
-    } else if (attempt.could_fit && cached > 0) {
-      message += fmt::format("; {} is cached, but in pieces or still in use by the device",
-                             format_size(cached));
-    }
-  }
-  log(level, "{}", message);
-  log_arena_map();
 }
 
 }  // namespace vramshim

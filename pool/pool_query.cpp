@@ -5,12 +5,15 @@
 namespace vramshim {
 
 size_t Pool::free_under_cap(Context& context, size_t device_free) {
-  read_vendor_pools(context);
+  read_unseen(context);
+  const Membership* membership = account.ledger.membership();
+  if (membership != nullptr) membership->reap();
   const Exclusive lock(*this);
   device_free_ = device_free;
-  return std::min({device_free + account.totals().cached,
-                   minus_or_zero(account.ledger.cap(), account.in_use()),
-                   account.device.total_bytes});
+  const size_t cached = account.totals().cached;
+  const size_t cached_by_peers = membership == nullptr ? 0 : membership->peers().cached;
+  return std::min({plus_or_max(device_free + cached, cached_by_peers),
+                   account.ledger.reported_room(cached), account.device.total_bytes});
 }
 
 CacheFigures Pool::figures(std::optional<StreamScope> only) {

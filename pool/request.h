@@ -58,6 +58,7 @@ struct Request {
   Shape shape{};
   StreamId stream = default_stream;
   void* vendor_pool = nullptr;
+  StackId stack = no_stack;
 };
 
 // The sizes of block that may serve a request.

@@ -7,6 +7,9 @@
 
 namespace vramshim {
 
+constexpr Rounding cuda_rounding{.small_step = 512, .small_limit = MiB, .large_step = 2 * MiB};
+constexpr Rounding hip_rounding{.small_step = 4 * KiB};
+
 struct Padded {
   size_t size = 0;
   uint8_t growth = 0;

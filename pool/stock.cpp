@@ -31,7 +31,10 @@ Block& Stock::add_idle_piece(Block& block) {
   block.state = State::idle;
   Block& merged = merge_with_neighbours(block);
   merged.shelf->idle.insert(merged);
-  if (merged.is_whole()) free_chunks_.push_back(merged);
+  if (merged.is_whole()) {
+    merged.serial = clock;
+    free_chunks_.push_back(merged);
+  }
   usage_.held_back += merged.size;
   return merged;
 }

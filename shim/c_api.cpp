@@ -67,7 +67,7 @@ Status read_stats(Pool& pool, Context* context, std::optional<StreamScope> only,
   std::optional<DeviceMemory> memory;
   if (context != nullptr) {
     const std::shared_lock lifetimes(context_lifetimes());
-    pool.read_vendor_pools(*context);
+    pool.read_unseen(*context);
     memory = context->memory();
   }
   const CacheFigures figures = pool.figures(only);

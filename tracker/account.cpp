@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "tracker/group/membership.h"
+
 namespace vramshim {
 namespace {
 
@@ -10,39 +12,11 @@ std::atomic<const Account*> newest_account = nullptr;
 
 }  // namespace
 
-Totals Account::totals() const {
-  Totals sum;
-  for (size_t i = 0; const Usage* part = usage[i]; ++i) {
-    sum.live += part->live;
-    sum.used += part->used;
-    sum.idle += part->idle;
-    sum.cached += part->idle + part->held_back;
-    sum.allocations += part->allocations;
-    sum.frees += part->frees;
-  }
-  return sum;
-}
-
-std::array<KindTotals, kind_names.size()> Account::totals_by_kind() const {
-  const Totals all = totals();
-  std::array<KindTotals, kind_names.size()> sums{{{all.live, all.allocations}}};
-  KindTotals& remainder = sums.front();
-  for (size_t kind = 1; kind < sums.size(); ++kind) {
-    for (size_t i = 0; const Usage* part = usage[i]; ++i) {
-      sums[kind].live += part->kinds[kind].live;
-      sums[kind].allocations += part->kinds[kind].allocations;
-    }
-    remainder.live = minus_or_zero(remainder.live, sums[kind].live);
-    remainder.allocations = minus_or_zero(remainder.allocations, sums[kind].allocations);
-  }
-  return sums;
-}
-
-uint64_t Account::cache_hits() const {
-  uint64_t hits = totals().allocations;
-  for (const Figure& count : misses) hits = minus_or_zero(hits, count);
-  return hits;
-}
+Account::Account(DeviceIdentity identity, size_t cap, Membership* membership)
+    : device(std::move(identity)),
+      tally(membership != nullptr ? membership->tally() : private_tally_),
+      ledger(cap, membership),
+      group(membership != nullptr ? membership->group_name() : "") {}
 
 void list_account(Account& account) {
   const Account* newest = newest_account;
@@ -55,7 +29,8 @@ std::vector<const Account*> active_accounts() {
   std::vector<const Account*> accounts;
   for (const Account* account = newest_account; account != nullptr;
        account = account->next_listed) {
-    if (account->totals().allocations + account->refusals + account->ledger.peak_reserved() > 0)
+    if (account->totals().allocations + account->tally.refusals > 0 ||
+        account->ledger.peak_reserved() > account->ledger.overhead())
       accounts.push_back(account);
   }
   std::ranges::sort(accounts, {}, [](const Account* account) {

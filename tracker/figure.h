@@ -19,6 +19,17 @@ class Figure {
     if (value > value_) value_ = value;
   }
 
+  // For one that several processes write. The second is true if it raised it.
+  void add_shared(uint64_t amount) { __atomic_fetch_add(&value_, amount, __ATOMIC_RELAXED); }
+  bool raise_shared(uint64_t value) {
+    for (uint64_t seen = *this; value > seen;) {
+      if (__atomic_compare_exchange_n(&value_, &seen, value, true, __ATOMIC_RELAXED,
+                                      __ATOMIC_RELAXED))
+        return true;
+    }
+    return false;
+  }
+
  private:
   uint64_t value_ = 0;
 };

@@ -1,36 +1,40 @@
-// Enforces one cap. Bytes are promised before the driver is asked, so threads cannot race past it.
+// Enforces the process's own cap and its group's. Bytes are promised before the driver is asked, so
+// neither threads nor processes can race past them.
 #pragma once
-
-#include <algorithm>
 
 #include "base/units.h"
 #include "tracker/figure.h"
 
 namespace vramshim {
 
+class Membership;
+
 // Its owner's lock guards it.
 class Ledger {
  public:
-  explicit Ledger(size_t cap) : cap_(cap) {}
+  Ledger(size_t own_cap, Membership* membership) : own_cap_(own_cap), membership_(membership) {}
 
-  size_t cap() const { return cap_; }
-  bool is_capped() const { return cap_ != unlimited; }
-  size_t reserved() const { return held_ + vendor_reserved_; }
+  Membership* membership() const { return membership_; }
+  size_t own_cap() const { return own_cap_; }
+  size_t cap() const;  // the lower of the two
+  bool is_capped() const { return cap() != unlimited; }
+
+  size_t reserved() const { return held_ + vendor_reserved_ + overhead_; }
   size_t peak_reserved() const { return peak_reserved_; }
   size_t vendor_reserved() const { return vendor_reserved_; }
+  size_t overhead() const { return overhead_; }
   size_t promised() const { return promised_; }
 
-  size_t room() const {
-    return is_capped() ? minus_or_zero(cap_, reserved() + promised_) : unlimited;
-  }
-
+  bool is_overdrawn() const { return most_room(minus_or_zero(held_ + vendor_reserved_, 1)) == 0; }
+  size_t room() const;
   // What must be given back before `bytes` may be promised.
-  size_t shortfall(size_t bytes) const {
-    if (!is_capped()) return 0;
-    return bytes > cap_ ? bytes : minus_or_zero(reserved() + promised_ + bytes, cap_);
-  }
+  size_t shortfall(size_t bytes) const;
+  // The room beside blocks of `used` bytes, if every member gave back all that it could.
+  size_t most_room(size_t used) const;
+  // The room as the program is told it: all that is cached counts as free.
+  size_t reported_room(size_t cached) const;
 
-  void promise(size_t bytes) { promised_ += bytes; }
+  [[nodiscard]] bool promise(size_t bytes);
   void withdraw(size_t bytes) { promised_ -= bytes; }
 
   void charge(size_t bytes) {
@@ -39,17 +43,25 @@ class Ledger {
   }
   void refund(size_t bytes) { held_ -= bytes; }
 
-  // The vendor's own pools and graphs grow and shrink unseen, so their size is read, not summed.
-  void set_vendor_reserved(size_t bytes) {
-    vendor_reserved_.set(bytes);
+  // The vendor's pools, graphs, contexts and modules change unseen: they are read, not summed.
+  void set_unseen(size_t vendor_reserved, size_t overhead) {
+    vendor_reserved_.set(vendor_reserved);
+    overhead_.set(overhead);
     peak_reserved_.raise_to(reserved());
   }
 
+  // Tells the group. Until then a withdrawal and the charge that replaces it look like no change.
+  void publish();
+
  private:
-  size_t cap_;
+  size_t claimed() const { return reserved() + promised_; }
+
+  size_t own_cap_;
+  Membership* membership_;
   size_t promised_ = 0;
   Figure held_;
   Figure vendor_reserved_;
+  Figure overhead_;
   Figure peak_reserved_;
 };
 

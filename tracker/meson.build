@@ -1,8 +1,11 @@
 tracker_sources = files(
   'account.cpp',
+  'ledger.cpp',
+  'refusal.cpp',
   'report_file.cpp',
   'summary_json.cpp',
   'summary_text.cpp',
+  'tally.cpp',
 )
 subdir('group')
 subdir('stacks')

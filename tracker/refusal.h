@@ -19,10 +19,13 @@ struct Refusal {
   std::string cause;               // more than the figures say, if anything
 };
 
-// Explains the first in full, and keeps the latest for the exit. Call under no lock.
+// Whether the next refusal will be explained in full.
+bool is_first_refusal();
+
+// Call under no lock.
 void report_refusal(const Refusal& refusal);
 
-// Whole message lines; empty unless a later refusal than the first was made. Takes no lock.
-std::string last_refusal_text();
+// Who was last refused and who holds memory, as whole message lines. Takes no lock.
+std::string owners_text(const Account& account, bool at_exit);
 
 }  // namespace vramshim

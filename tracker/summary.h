@@ -14,7 +14,8 @@ using Accounts = std::span<const Account* const>;
 std::string device_label(const DeviceIdentity& device);
 
 std::string cap_phrase(const Account& account);
-std::string refusal_message(const Account& account, size_t asked, bool by_cap);
+std::string use_by_kind(const Account& account);
+std::string summary_row(std::string_view label, std::string_view value);  // a whole message line
 std::string summary_text(Accounts accounts);
 std::string summary_json(Accounts accounts);
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "tracker/group/membership.h"
 #include "tracker/summary.h"
 
 namespace vramshim {
@@ -13,7 +14,7 @@ std::string counted(uint64_t count, std::string_view noun) {
 // Of the allocations that the pool could have served.
 std::string hit_phrase(const Account& account) {
   const uint64_t allocations = minus_or_zero(
-      account.totals().allocations, account.misses[static_cast<size_t>(Miss::never_pooled)]);
+      account.totals().allocations, account.tally.misses[static_cast<size_t>(Miss::never_pooled)]);
   if (allocations == 0) return "none";
   // Rounded down, so that 100% means all.
   const uint64_t per_mille = account.cache_hits() * 1000 / allocations;
@@ -31,7 +32,7 @@ void add_item(std::string& list, std::string_view amount, std::string name) {
 std::string miss_phrase(const Account& account) {
   std::string list;
   for (size_t reason = 0; reason < miss_names.size(); ++reason) {
-    const uint64_t count = account.misses[reason];
+    const uint64_t count = account.tally.misses[reason];
     if (count > 0) add_item(list, std::to_string(count), miss_names[reason]);
   }
   return list.empty() ? "none" : list;
@@ -60,10 +61,10 @@ std::string live_phrase(const Account& account) {
     add_item(list, format_size(totals.live),
              "in " + counted(totals.live_allocations(), "allocation"));
   }
-  if (account.abandoned_allocations > 0) {
-    add_item(
-        list, format_size(account.abandoned_bytes),
-        "in " + counted(account.abandoned_allocations, "allocation") + " when a context ended");
+  if (account.tally.abandoned_allocations > 0) {
+    add_item(list, format_size(account.tally.abandoned_bytes),
+             "in " + counted(account.tally.abandoned_allocations, "allocation") +
+                 " when a context ended");
   }
   return list.empty() ? "nothing" : list;
 }
@@ -76,35 +77,66 @@ std::string device_label(const DeviceIdentity& device) {
 }
 
 std::string cap_phrase(const Account& account) {
-  if (!account.ledger.is_capped()) return "no cap";
-  return fmt::format("cap {} for this process", format_size(account.ledger.cap()));
+  const Ledger& ledger = account.ledger;
+  const auto phrase = [](size_t cap, const std::string& scope) {
+    return fmt::format("{} for {}", cap == unlimited ? "no cap" : "cap " + format_size(cap), scope);
+  };
+  if (account.group.empty()) {
+    return ledger.is_capped() ? phrase(ledger.cap(), "this process") : "no cap";
+  }
+  if (ledger.membership() == nullptr) return phrase(ledger.cap(), "group " + account.group);
+  const std::string shared = phrase(ledger.membership()->cap(), "group " + account.group);
+  if (ledger.own_cap() == unlimited) return shared;
+  return phrase(ledger.own_cap(), "this process, ") + shared;
 }
 
-std::string refusal_message(const Account& account, size_t asked, bool by_cap) {
-  return fmt::format("refused {} on {}: {}{} in use, {}", format_size(asked),
-                     device_label(account.device), by_cap ? "" : "the driver is out of memory; ",
-                     format_size(account.in_use()), cap_phrase(account));
+std::string use_by_kind(const Account& account) {
+  const auto kinds = account.totals_by_kind();
+  std::string list;
+  const auto add = [&](size_t bytes, const char* name) {
+    if (bytes > 0) add_item(list, format_size(bytes), name);
+  };
+  for (size_t kind = 0; kind < kinds.size(); ++kind) add(kinds[kind].live, kind_names[kind]);
+  const Totals totals = account.totals();
+  add(minus_or_zero(totals.used, totals.live), "lost to rounding");
+  add(minus_or_zero(account.ledger.vendor_reserved(),
+                    kinds[static_cast<size_t>(Kind::vendor_pool)].live),
+      "more in the vendor's pools and graphs");
+  add(account.ledger.overhead(), "for contexts and modules");
+  return list;
+}
+
+std::string summary_row(std::string_view label, std::string_view value) {
+  return message_line(value.empty() ? fmt::format("  {}", label)
+                                    : fmt::format("  {:<17}{}", label, value));
 }
 
 std::string summary_text(Accounts accounts) {
   std::string text;
   const auto row = [&](std::string_view label, const std::string& value) {
-    text += message_line(fmt::format("  {:<17}{}", label, value));
+    text += summary_row(label, value);
   };
   for (const Account* account : accounts) {
     const DeviceIdentity& device = account->device;
     text += message_line(device_label(device) + (device.name.empty() ? "" : ", " + device.name));
-    row("peak", fmt::format("{} in use, {} with the cache; {}", format_size(account->peak_used),
-                            format_size(account->ledger.peak_reserved()), cap_phrase(*account)));
+    row("peak",
+        fmt::format("{} in use, {} with the cache; {}", format_size(account->tally.peak_used),
+                    format_size(account->ledger.peak_reserved()), cap_phrase(*account)));
+    if (account->ledger.overhead() > 0) row("overhead", format_size(account->ledger.overhead()));
     row("cache hits", hit_phrase(*account));
     row("misses", miss_phrase(*account));
     if (const auto kinds = kind_phrase(*account); !kinds.empty()) row("kinds", kinds);
     row("time in driver",
         fmt::format("{} for {} and {}",
-                    format_duration(static_cast<Nanoseconds>(account->driver_nanoseconds)),
-                    counted(account->driver_allocations, "allocation"),
-                    counted(account->driver_frees, "free")));
-    row("refusals", std::to_string(account->refusals));
+                    format_duration(static_cast<Nanoseconds>(account->tally.driver_nanoseconds)),
+                    counted(account->tally.driver_allocations, "allocation"),
+                    counted(account->tally.driver_frees, "free")));
+    row("refusals", std::to_string(account->tally.refusals));
+    if (account->tally.refusals > 0) {
+      row("last refusal",
+          fmt::format("{} asked, with {} in use", format_size(account->tally.last_refusal_asked),
+                      format_size(account->tally.last_refusal_in_use)));
+    }
     row("still allocated", live_phrase(*account));
   }
   return text;

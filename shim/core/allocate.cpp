@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "pool/capture_gate.h"
 #include "shim/core/process.h"
+#include "tracker/stacks/stacks.h"
 
 namespace vramshim {
 namespace {
@@ -79,7 +80,8 @@ Status allocate_from_vendor_pool(DeviceContext& context, const StreamWish& wish,
 }  // namespace
 
 Status charge(Vendor& vendor, Pool& pool, Request request, Grant& grant) {
-  process::announce();
+  process::before_allocation();
+  if (pool.policy.is_profiled) request.stack = capture_stack();
   vendor.warn_of_caps_without_device();
   const Obtain vendor_call = request.obtain;
   bool vendor_was_asked = false;

@@ -1,7 +1,9 @@
 #include "shim/core/device.h"
 
 #include "pool/capture_gate.h"
+#include "shim/core/overhead.h"
 #include "shim/core/process.h"
+#include "shim/core/terms.h"
 #include "shim/core/vendor.h"
 
 namespace vramshim {
@@ -13,15 +15,17 @@ Pool make_pool(const DeviceIdentity& identity, Rounding rounding) {
   policy.mode = knobs.pool;
   policy.rounding = rounding;
   policy.retry = knobs.retry;
+  policy.is_profiled = knobs.is_profiling();
   if (identity.is_host()) {
     if (policy.mode == PoolMode::arena) policy.mode = PoolMode::blocks;
     policy.cache = knobs.host_cache.of(total);
-    return {identity, knobs.host_limit.bytes(identity.index, total), policy};
+  } else {
+    if (knobs.cache) policy.cache = knobs.cache->of(total);
+    policy.headroom = knobs.headroom.of(total);
+    policy.arena = {knobs.reserve, knobs.grow};
   }
-  if (knobs.cache) policy.cache = knobs.cache->of(total);
-  policy.headroom = knobs.headroom.of(total);
-  policy.arena = {knobs.reserve, knobs.grow};
-  return {identity, knobs.limit.bytes(identity.index, total), policy};
+  const Terms terms = settle_terms(identity);
+  return {identity, terms.own_cap, policy, terms.membership};
 }
 
 Device::Device(Vendor& vendor, const DeviceIdentity& identity)
@@ -85,6 +89,8 @@ size_t DeviceContext::vendor_idle(void* vendor_pool) {
 }
 
 void DeviceContext::trim_vendor_pools() { device.vendor_pools.trim(); }
+
+size_t DeviceContext::overhead() { return overhead_of(device); }
 
 Status DeviceContext::fill(Address base, size_t bytes, uint8_t value, const Stream* stream) {
   return vendor.within(*this, [&] {

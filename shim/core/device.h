@@ -32,6 +32,7 @@ class DeviceContext final : public Context {
   size_t vendor_reserved() override;
   size_t vendor_idle(void* vendor_pool) override;
   void trim_vendor_pools() override;
+  size_t overhead() override;
 
   // In stream order; or, with no stream, before returning and without waiting for other work.
   Status fill(Address base, size_t bytes, uint8_t value, const Stream* stream);

@@ -3,14 +3,15 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
-#include <memory>
 
 #include "base/log.h"
-#include "base/run.h"
+#include "shim/core/helper.h"
 #include "shim/core/hook.h"
-#include "tracker/report_file.h"
-#include "tracker/summary.h"
+#include "shim/core/reports.h"
+#include "tracker/stacks/stacks.h"
+#include "tracker/trace/writer.h"
 
 namespace vramshim::process {
 namespace {
@@ -20,48 +21,34 @@ constinit std::atomic<bool> is_forked_child = false;
 constinit std::atomic<pid_t> gpu_user = 0;
 constinit pid_t loaded_into = 0;
 
-// Taken at load if a file is asked for by then, so that no later chdir moves it.
-const ReportFile& report_place() {
-  static const ReportFile* const place = [] {
-    const std::unique_ptr<char, void (*)(void*)> folder(getcwd(nullptr, 0), std::free);
-    return new ReportFile{{}, folder ? folder.get() : ".", join_run()};
-  }();
-  return *place;
+void anchor_paths(const Knobs& knobs) {
+  if (knobs.stats == StatsTarget::file || !knobs.trace_path.empty() ||
+      knobs.group.find('/') != std::string::npos) {
+    place_of({});
+  }
+}
+
+bool any_is_set(std::initializer_list<const char*> variables) {
+  return std::ranges::any_of(variables, [](const char* name) { return getenv(name) != nullptr; });
 }
 
 void adopt_log_level_and_warn_if_disabled(const Knobs& knobs) {
   set_log_level(knobs.log);
   static constinit std::atomic<bool> warned = false;
-  const bool has_cap = knobs.limit.is_set() || knobs.host_limit.is_set();
-  if (knobs.disable && has_cap && !warned.exchange(true)) {
+  if (knobs.disable && knobs.has_cap() && !warned.exchange(true)) {
     log(LogLevel::warn, "VRAMSHIM_DISABLE is set, so the cap is not enforced");
   }
 }
 
-void write_summary(const Knobs& knobs) {
-  const std::vector<const Account*> accounts = active_accounts();
-  if (accounts.empty() || knobs.stats == StatsTarget::off) return;
-  if (knobs.stats == StatsTarget::file) {
-    ReportFile file = report_place();
-    file.pattern = knobs.stats_path;
-    const bool as_json = file.pattern.ends_with(".json") || file.pattern.ends_with(".JSON");
-    if (file.write(as_json ? summary_json(accounts) : summary_text(accounts))) return;
-  }
-  bool refused = false;
-  for (const Account* account : accounts) refused |= account->refusals > 0;
-  if (knobs.stats != StatsTarget::automatic || refused || launcher_rank().value_or(0) == 0) {
-    write_whole(STDERR_FILENO, summary_text(accounts));
-  }
-}
-
 void warn_if_bypassed() {
-  if (std::getenv("VRAMSHIM_LIMIT") == nullptr && std::getenv("VRAMSHIM_HOST_LIMIT") == nullptr)
+  if (!any_is_set({"VRAMSHIM_LIMIT", "VRAMSHIM_HOST_LIMIT", "VRAMSHIM_GROUP", hami_variable,
+                   "CUDA_DEVICE_MEMORY_LIMIT_0"})) {
     return;
-
+  }
   for (const char* library : {"libcuda.so", "libamdhip64"}) {
     if (!is_file_loaded(library)) continue;
     const Knobs knobs = read_knobs(environ).knobs;
-    if (knobs.disable || !(knobs.limit.is_set() || knobs.host_limit.is_set())) return;
+    if (knobs.disable || !knobs.has_cap()) return;
     set_log_level(knobs.log);
     log(LogLevel::warn,
         "{} was loaded but none of its calls reached vramshim: if the program allocated GPU "
@@ -73,7 +60,8 @@ void warn_if_bypassed() {
 // Makes no driver call and takes none of our locks.
 void report(int /*status*/, void* /*unused*/) {
   if (gpu_user == getpid()) {
-    write_summary(knobs());
+    finish_trace();
+    write_exit_report(knobs());
   } else if (!was_reached && loaded_into == getpid()) {
     warn_if_bypassed();
   }
@@ -81,9 +69,8 @@ void report(int /*status*/, void* /*unused*/) {
 
 [[gnu::constructor]] void at_load() {
   loaded_into = getpid();
-  if (std::getenv("VRAMSHIM_STATS") != nullptr &&
-      read_knobs(environ).knobs.stats == StatsTarget::file) {
-    report_place();
+  if (any_is_set({"VRAMSHIM_STATS", "VRAMSHIM_TRACE", "VRAMSHIM_GROUP"})) {
+    anchor_paths(read_knobs(environ).knobs);
   }
 }
 
@@ -99,7 +86,8 @@ bool start() {
   [[maybe_unused]] static const bool started = [] {
     const auto* reading = new KnobReading(read_knobs(environ));
     adopt_log_level_and_warn_if_disabled(reading->knobs);
-    if (reading->knobs.stats == StatsTarget::file) report_place();
+    anchor_paths(reading->knobs);
+    if (!reading->knobs.trace_path.empty()) start_trace(place_of(reading->knobs.trace_path));
     fixed_reading = reading;
     was_reached = true;
     is_active = !reading->knobs.disable;
@@ -126,6 +114,23 @@ void announce() {
         knob->is_cap ? "what it caps is refused until it is corrected" : "using the default");
   }
   for (const std::string& warning : reading.warnings) log(LogLevel::warn, "{}", warning);
+}
+
+void before_allocation() {
+  enum class Stage { untouched, starting, started };
+  static constinit std::atomic<Stage> stage = Stage::untouched;
+  if (stage == Stage::started) [[likely]] {
+    return;
+  }
+  if (Stage seen = Stage::untouched; stage.compare_exchange_strong(seen, Stage::starting)) {
+    announce();
+    if (knobs().stack_depth > 0) start_stacks(knobs().stack_depth);
+    start_helper_if_needed(knobs());
+    stage = Stage::started;
+  }
+  // Not for ever: the thread that is starting may need the loader's lock, and we may hold it.
+  const Nanoseconds deadline = now() + (knobs().stack_depth > 0 ? 200 * millisecond : 0);
+  while (stage != Stage::started && now() < deadline) sleep_for(100 * microsecond);
 }
 
 void note_gpu_use() {

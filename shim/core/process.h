@@ -24,6 +24,9 @@ bool hands_out_hooks();
 // Shows what was wrong with the knobs, once. A process that allocates nothing is never told.
 void announce();
 
+// Announces, and starts what the knobs ask for, the first time. Call under no lock.
+void before_allocation();
+
 // From now on the process has GPU state, which a forked child cannot use.
 void note_gpu_use();
 

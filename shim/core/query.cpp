@@ -19,7 +19,7 @@ Located mark_exported(Vendor& vendor, Address address) {
 
 // A program that sizes itself by a mistyped cap may give up before it allocates.
 void explain_mistyped_cap() {
-  if (process::knobs().limit.malformed) process::announce();
+  if (process::knobs().limit.malformed || process::knobs().group_is_malformed) process::announce();
 }
 
 }  // namespace
@@ -62,6 +62,15 @@ void cap_memory_info(Vendor& vendor, size_t* free, size_t* total) {
   Pool& pool = context->device.pool;
   if (free != nullptr) *free = pool.free_under_cap(*context, *free);
   if (total != nullptr) *total = std::min(*total, pool.account.ledger.cap());
+}
+
+size_t capped_total(Vendor& vendor, int index, size_t real_total) {
+  const Knobs& knobs = process::knobs();
+  const bool has_group = !knobs.group.empty() || knobs.group_is_malformed;
+  Device* device = has_group ? vendor.device(index) : nullptr;
+  if (device == nullptr) return capped_total(index, real_total);
+  explain_mistyped_cap();
+  return std::min(real_total, device->pool.account.ledger.cap());
 }
 
 size_t capped_total(int device, size_t real_total) {

@@ -65,7 +65,8 @@ class ShortWay {
     const Status status =
         allocate_into(Api::vendor(), output, Wish{Kind::device, bytes},
                       [](Pointer* into, size_t size) { return Api::real_allocate(into, size); });
-    if (status != success || knobs.pool != PoolMode::blocks || knobs.fill != Fill::none)
+    if (status != success || knobs.pool != PoolMode::blocks || knobs.fill != Fill::none ||
+        knobs.is_profiling())
       return status;
     DeviceContext* context = Api::vendor().current_context();
     if (context != nullptr && Api::real_wait.next() != nullptr) {

@@ -3,14 +3,16 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "shim/core/helper.h"
 #include "shim/core/process.h"
 #include "tracker/summary.h"
 
 namespace vramshim {
 
-void Vendor::list_pool(Pool& pool) {
+void Vendor::list_pool(Pool& pool, Context* device) {
   process::note_gpu_use();
   list_account(pool.account);
+  have_helper_tend(pool, device);
   constexpr std::array mode_names{"blocks", "arena", "off"};
   log(LogLevel::info, "{}: {} in all, {}, pool {}", device_label(pool.account.device),
       format_size(pool.account.device.total_bytes), cap_phrase(pool.account),
@@ -29,7 +31,7 @@ Device* Vendor::device(int index) {
   const std::lock_guard lock(mutex_);
   if (devices_[index] == nullptr) {
     auto* created = new Device(*this, *identity);
-    list_pool(created->pool);
+    list_pool(created->pool, &created->lasting);
     devices_[index] = created;
   }
   return devices_[index];
@@ -43,7 +45,7 @@ Pool& Vendor::pinned_pool() {
     const size_t total = page * static_cast<size_t>(sysconf(_SC_PHYS_PAGES));
     const DeviceIdentity host{habits.api, DeviceIdentity::pinned_host, {}, {}, total};
     auto* created = new Pool(make_pool(host, {.small_step = page}));
-    list_pool(*created);
+    list_pool(*created, nullptr);
     pinned_pool_ = created;
   }
   return *pinned_pool_;

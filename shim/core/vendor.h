@@ -49,7 +49,7 @@ class Vendor : public Driver {
   Located locate(FunctionRef<Sighting(Pool&)> ask);
 
  private:
-  void list_pool(Pool& pool);
+  void list_pool(Pool& pool, Context* device);
 
   std::mutex mutex_;  // guards all writing here; no driver call is made under it
   std::array<std::atomic<Device*>, most_devices> devices_{};

@@ -3,9 +3,13 @@
 
 #include <sys/types.h>
 
+#include <atomic>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
+
+#include "base/function_ref.h"
 
 namespace vramshim {
 
@@ -40,10 +44,36 @@ class GroupFile {
   ~GroupFile();
 
   const GroupName& name() const { return name_; }
+  GroupLayout& layout() const { return *layout_; }
   void remove() const;
+  bool is_removed() const;
+
+  // Whether any process holds a lock on the byte. If that cannot be told, one is taken to.
+  bool is_held(size_t byte) const;
+
+  // Locks the first byte that `next_byte` offers and nobody holds, until this process ends or
+  // execs. No child inherits the lock, and no close drops it. Throws a GroupError.
+  enum class Hold { alone, with_others };
+  std::optional<size_t> hold_one_of(FunctionRef<std::optional<size_t>()> next_byte, Hold how);
+
+  // So that writing there cannot be a SIGBUS. Throws a GroupError.
+  void reserve_pages(const void* start, size_t bytes);
+
+  [[noreturn]] void fail(std::string_view fault) const;
 
  private:
+  int open_existing() const;
+  void create() const;
+  void lay_out(int file) const;
+  void check(int file);
+  int descriptor() const;
+
   GroupName name_;
+  Access access_;
+  dev_t file_system_ = 0;
+  ino_t inode_ = 0;
+  mutable std::atomic<int> descriptor_ = -1;
+  GroupLayout* layout_ = nullptr;
 };
 
 }  // namespace vramshim

@@ -1,1 +1,8 @@
-tracker_sources += files()
+tracker_sources += files(
+  'file.cpp',
+  'layout.cpp',
+  'membership.cpp',
+  'plea.cpp',
+  'roll.cpp',
+  'view.cpp',
+)

@@ -1,0 +1,66 @@
+#include "shim/core/reports.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <memory>
+
+#include "base/log.h"
+#include "base/run.h"
+#include "tracker/group/membership.h"
+#include "tracker/refusal.h"
+#include "tracker/summary.h"
+
+namespace vramshim {
+namespace {
+
+std::string owners_of(Accounts accounts, bool at_exit) {
+  std::string text;
+  for (const Account* account : accounts) text += owners_text(*account, at_exit);
+  return text;
+}
+
+// False if it has yet to be shown.
+bool write_summary_file(const std::string& pattern, Accounts accounts) {
+  const bool as_json = pattern.ends_with(".json") || pattern.ends_with(".JSON");
+  return place_of(pattern).write(as_json ? summary_json(accounts) : summary_text(accounts));
+}
+
+}  // namespace
+
+ReportFile place_of(const std::string& pattern) {
+  static const ReportFile* const place = [] {
+    const std::unique_ptr<char, void (*)(void*)> folder(getcwd(nullptr, 0), std::free);
+    return new ReportFile{{}, folder ? folder.get() : ".", join_run()};
+  }();
+  return {pattern, place->folder, place->run_start};
+}
+
+void write_exit_report(const Knobs& knobs) {
+  const std::vector<const Account*> accounts = active_accounts();
+  if (accounts.empty()) return;
+  bool refused = false;
+  bool launcher_summarises = true;
+  for (const Account* account : accounts) {
+    const Membership* membership = account->ledger.membership();
+    refused |= account->tally.refusals > 0;
+    launcher_summarises &= membership != nullptr && membership->launcher_summarises();
+  }
+  using enum StatsTarget;
+  if (knobs.stats != automatic || refused || launcher_rank().value_or(0) == 0) {
+    const bool is_elsewhere = knobs.stats == file ? write_summary_file(knobs.stats_path, accounts)
+                                                  : knobs.stats == off || launcher_summarises;
+    write_whole(STDERR_FILENO, (is_elsewhere ? "" : summary_text(accounts)) +
+                                   (logs(LogLevel::warn) ? owners_of(accounts, true) : ""));
+  }
+  for (const Account* account : accounts) {
+    if (const Membership* membership = account->ledger.membership()) membership->note_reported();
+  }
+}
+
+void print_summary_so_far() {
+  const std::vector<const Account*> accounts = active_accounts();
+  write_whole(STDERR_FILENO, summary_text(accounts) + owners_of(accounts, false));
+}
+
+}  // namespace vramshim

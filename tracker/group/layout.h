@@ -1,0 +1,132 @@
+// The group file, version 1. All zeros after the signature is an empty group.
+//
+// It has no lock that a killed or stopped process could keep. Each member writes its own entry, and
+// is alive while the kernel holds its lock on byte 1 + the entry's index. Byte 0 is the launchers'.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <optional>
+#include <span>
+
+#include "base/doorbell.h"
+#include "tracker/tally.h"
+
+namespace vramshim {
+
+// A cap in one word, with a check, so that damage cannot pass for a higher cap. 0 is "not set".
+class CapWord {
+ public:
+  static uint64_t encode(std::optional<Amount> cap);
+  // Nothing if the word is damaged.
+  static std::optional<size_t> decode(uint64_t word, size_t device_total);
+};
+
+struct GroupSignature {
+  std::array<char, 16> magic{"vramshim group\n"};
+  uint64_t version = 1;
+
+  bool operator==(const GroupSignature&) const = default;
+};
+
+// One physical device, or one vendor's pinned memory.
+struct GroupDevice {
+  std::atomic<uint64_t> key;  // a hash of its UUID; 0 if this one is unused
+  std::atomic<uint8_t> is_described;
+  std::array<char, 8> api;
+  std::array<char, 64> uuid;
+  std::array<char, 128> name;
+  int index;
+  uint64_t total_bytes;
+
+  std::atomic<uint64_t> asked_cap;    // by the first member that named one
+  std::atomic<uint64_t> changed_cap;  // by `vramshim limit`
+
+  // The driver may take a moment to free what a dead member held.
+  std::atomic<Nanoseconds> last_departure;
+  std::atomic<uint64_t> last_departed_bytes;
+
+  Figure peak_reserved;
+  Figure unreported;
+  Tally departed;  // its peaks are the whole group's
+};
+
+// One process on one device.
+struct GroupEntry {
+  std::atomic<uint64_t> life;     // odd while it is taken to be alive; never repeats
+  std::atomic<uint32_t> device;   // 1 + its index; 0 if there is nothing here to count
+  std::atomic<uint64_t> claimed;  // reserved, or promised
+  std::atomic<uint64_t> asking;   // beyond that, for the instant of a claim
+  Figure reserved;
+  Figure overhead;
+  Figure peak_reserved;
+
+  // Others ask for idle blocks through these. A process listens at its first entry's bell alone.
+  std::atomic<uint64_t> bytes_wanted;
+  std::atomic<uint64_t> requests;
+  std::atomic<uint64_t> answers;
+  std::atomic<uint64_t> bytes_shed;
+  uint32_t entry_with_bell;
+  Doorbell bell;
+
+  int pid;
+  uint32_t user;
+  int rank;  // -1 for none
+  std::atomic<uint8_t> has_reported;
+  std::array<char, 140> command;
+  Tally tally;
+
+  bool is_alive() const { return life % 2 == 1; }
+  bool is_alive_on(uint32_t place) const { return is_alive() && device == place; }
+  bool owes_report() const {
+    return has_reported == 0 && tally.totals().allocations + tally.refusals > 0;
+  }
+  // What it cannot give back, and the rest.
+  size_t needed() const { return plus_or_max(tally.totals().used, overhead); }
+  size_t spare() const { return minus_or_zero(claimed, needed()); }
+};
+
+struct GroupLayout {
+  GroupSignature signature;
+  std::atomic<uint64_t> launcher_cap;
+  std::atomic<uint64_t> changed_cap;
+  std::atomic<uint8_t> launcher_summarises;
+  std::atomic<uint32_t> entries_ever_used;  // the file has no pages for the rest
+  std::array<GroupDevice, 64> devices;
+  std::array<GroupEntry, 4096> entries;
+
+  std::span<GroupEntry> used_entries() {
+    return {entries.data(), std::min<size_t>(entries_ever_used, entries.size())};
+  }
+  uint32_t place_of(const GroupDevice& device) const { return 1 + (&device - devices.data()); }
+
+  // The cap words that apply: as the members or their launcher asked, and as it is now.
+  uint64_t settled_cap(const GroupDevice& device) const;
+  uint64_t present_cap(const GroupDevice& device) const;
+
+  void ring(const GroupEntry& member) {
+    entries[member.entry_with_bell % entries.size()].bell.ring();
+  }
+  // Returns the number that the member's `answers` will reach.
+  uint64_t ask_to_shed(GroupEntry& member, size_t bytes);
+};
+
+static_assert(sizeof(GroupDevice) == 4736 && sizeof(GroupEntry) == 4608 &&
+                  sizeof(GroupLayout) == 19177600,
+              "another layout needs another version");
+
+uint64_t device_key(std::string_view api, std::string_view uuid);
+
+// Cuts `text` short if it must.
+template <size_t size>
+void store_text(std::array<char, size>& field, std::string_view text) {
+  field[text.copy(field.data(), size - 1)] = '\0';
+}
+
+template <size_t size>
+std::string load_text(const std::array<char, size>& field) {
+  const std::array<char, size> copy = field;
+  return {copy.begin(), std::ranges::find(copy, '\0')};
+}
+
+}  // namespace vramshim

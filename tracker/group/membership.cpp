@@ -1,0 +1,177 @@
+#include "tracker/group/membership.h"
+
+#include <memory>
+#include <mutex>
+
+#include "base/log.h"
+#include "tracker/group/roll.h"
+
+namespace vramshim {
+namespace {
+
+constinit std::mutex joining;  // guards the next two; no driver call is made under it
+constinit GroupFile* joined_file = nullptr;
+constinit std::atomic<GroupEntry*> first_entry = nullptr;
+constinit Doorbell private_doorbell;
+
+void check_caps(const GroupFile& file, const GroupDevice& device) {
+  const GroupLayout& group = file.layout();
+  for (const uint64_t word : {group.settled_cap(device), group.present_cap(device)}) {
+    if (word != 0 && !CapWord::decode(word, 0)) file.fail("is damaged: its cap cannot be read");
+  }
+}
+
+}  // namespace
+
+Membership& Membership::join(const GroupName& name, const DeviceIdentity& identity,
+                             size_t asked_cap) {
+  const std::lock_guard lock(joining);
+  for (int tries = 0;; ++tries) {
+    if (joined_file == nullptr) joined_file = new GroupFile(name, GroupFile::Access::create);
+    GroupFile& file = *joined_file;
+    renew_if_unused(file);
+    GroupDevice& device = enrol_device(file, identity);
+    check_caps(file, device);
+    GroupEntry& entry = enrol_member(file, device, first_entry);
+    if (first_entry == nullptr && file.is_removed() && tries < 8) {
+      // By its launcher, who saw it empty just before we came.
+      delete std::exchange(joined_file, nullptr);
+      continue;
+    }
+    if (first_entry == nullptr) {
+      first_entry = &entry;
+      private_doorbell.ring();
+    }
+    return *new Membership(file, device, entry, identity, asked_cap);
+  }
+}
+
+Membership::Membership(GroupFile& file, GroupDevice& device, GroupEntry& entry,
+                       const DeviceIdentity& identity, size_t asked_cap)
+    : file_(file),
+      device_(device),
+      entry_(entry),
+      key_(device.key),
+      life_(entry.life),
+      device_total_(identity.total_bytes),
+      asked_cap_(asked_cap),
+      is_host_(identity.is_host()) {}
+
+Doorbell& Membership::doorbell() {
+  GroupEntry* entry = first_entry;
+  return entry != nullptr ? entry->bell : private_doorbell;
+}
+
+size_t Membership::decoded(uint64_t word) const {
+  if (is_host_) return unlimited;
+  // Set at each look, since a process that arrived with us may have taken the group for unused.
+  if (word == 0 && asked_cap_ != unlimited) {
+    const uint64_t ours = CapWord::encode(Amount{.bytes = asked_cap_});
+    if (device_.asked_cap.compare_exchange_strong(word, ours)) word = ours;
+  }
+  const auto cap = word == 0 ? unlimited : CapWord::decode(word, device_total_);
+  const bool is_intact = cap && group().signature == GroupSignature{} && device_.key == key_ &&
+                         entry_.life == life_ && entry_.device == group().place_of(device_) &&
+                         &entry_ < std::to_address(group().used_entries().end());
+  if (!is_intact && !is_damaged_.exchange(true)) {
+    log(LogLevel::warn, "the group file {} has been damaged; this process can get no more memory",
+        file_.name().path());
+  }
+  return is_damaged_ ? 0 : *cap;
+}
+
+size_t Membership::cap() const { return decoded(group().present_cap(device_)); }
+size_t Membership::settled_cap() const { return decoded(group().settled_cap(device_)); }
+
+Membership::Peers Membership::peers() const {
+  Peers sum;
+  for_each_peer([&](const GroupEntry& peer) {
+    const size_t reserved = peer.reserved;
+    const size_t cached = std::min(reserved, peer.tally.totals().cached);
+    sum = {plus_or_max(sum.needed, peer.needed()), plus_or_max(sum.in_use, reserved - cached),
+           plus_or_max(sum.cached, cached)};
+  });
+  return sum;
+}
+
+size_t Membership::peers_claimed() const {
+  size_t sum = 0;
+  for_each_peer([&](const GroupEntry& peer) { sum = plus_or_max(sum, peer.claimed); });
+  return sum;
+}
+
+bool Membership::reap() const { return vramshim::reap(file_); }
+
+// Each says what it is asking before it reads the others, so of two that race at least one sees
+// the other. `asking` is read before `claimed`, the reverse of the order in which they settle.
+bool Membership::try_claim(size_t bytes) {
+  entry_.asking = minus_or_zero(bytes, entry_.claimed);
+  size_t all = bytes;
+  for_each_peer([&](const GroupEntry& peer) {
+    all = plus_or_max(all, peer.asking);
+    all = plus_or_max(all, peer.claimed);
+  });
+  const bool fits = all <= cap();
+  if (fits) entry_.claimed = bytes;
+  entry_.asking = 0;
+  return fits;
+}
+
+void Membership::publish(size_t claimed, size_t reserved, size_t overhead) {
+  if (entry_.claimed != claimed) entry_.claimed = claimed;
+  const bool has_grown = reserved > entry_.reserved;
+  entry_.reserved.set(reserved);
+  entry_.overhead.set(overhead);
+  entry_.peak_reserved.raise_to(reserved);
+  const uint64_t peaks = tally().peak_live + tally().peak_used;
+  if (std::exchange(peaks_when_sampled_, peaks) != peaks || has_grown) sample_peaks();
+}
+
+void Membership::sample_peaks() {
+  const auto is_new_peak = [&](bool keep) {
+    Totals sum = tally().totals();
+    size_t reserved = entry_.reserved;
+    for_each_peer([&](const GroupEntry& peer) {
+      const Totals totals = peer.tally.totals();
+      sum.live += totals.live;
+      sum.used += totals.used;
+      reserved += peer.reserved;
+    });
+    Tally& peaks = device_.departed;
+    if (keep) {
+      // Peers change while we add them up, but their sum never passes the cap.
+      const size_t most = std::max<size_t>(cap(), entry_.reserved);
+      device_.peak_reserved.raise_shared(std::min(reserved, most));
+      peaks.peak_live.raise_shared(std::min(sum.live, most));
+      peaks.peak_used.raise_shared(std::min(sum.used, most));
+    }
+    return reserved > device_.peak_reserved || sum.live > peaks.peak_live ||
+           sum.used > peaks.peak_used;
+  };
+  if (!is_new_peak(false)) return;
+  reap();  // the dead hold nothing
+  is_new_peak(true);
+}
+
+bool Membership::is_over_cap() const {
+  return plus_or_max(entry_.claimed, peers_claimed()) > cap();
+}
+
+size_t Membership::excess() const {
+  if (entry_.spare() == 0 || !is_over_cap()) return 0;
+  reap();
+  return minus_or_zero(plus_or_max(entry_.claimed, peers_claimed()), cap());
+}
+
+void Membership::answer_requests(FunctionRef<size_t(size_t)> shed) {
+  const uint64_t requests = entry_.requests;
+  if (requests == entry_.answers) return;
+  entry_.bytes_shed += shed(entry_.bytes_wanted.exchange(0));
+  entry_.answers = requests;
+}
+
+bool Membership::launcher_summarises() const {
+  return group().launcher_summarises && has_launcher(file_);
+}
+
+}  // namespace vramshim

@@ -1,0 +1,77 @@
+// This process's part in its group, on one device. Never destroyed.
+#pragma once
+
+#include "tracker/account.h"
+#include "tracker/group/file.h"
+#include "tracker/group/layout.h"
+
+namespace vramshim {
+
+class Membership {
+ public:
+  // `asked_cap` may be `unlimited`. Throws a GroupError.
+  static Membership& join(const GroupName& name, const DeviceIdentity& device, size_t asked_cap);
+
+  // Where this process's helper thread listens. It changes once, at the first join.
+  static Doorbell& doorbell();
+
+  const std::string& group_name() const { return file_.name().name; }
+  GroupLayout& group() const { return file_.layout(); }
+  const GroupDevice& device() const { return device_; }
+  Tally& tally() const { return entry_.tally; }
+
+  // 0 once the file is damaged.
+  size_t cap() const;
+  // As it was before any `vramshim limit`.
+  size_t settled_cap() const;
+
+  template <class Visit>
+  void for_each_peer(Visit visit) const {
+    const uint32_t place = group().place_of(device_);
+    for (GroupEntry& entry : group().used_entries()) {
+      if (&entry != &entry_ && entry.is_alive_on(place)) visit(entry);
+    }
+  }
+
+  struct Peers {
+    size_t needed = 0;
+    size_t in_use = 0;
+    size_t cached = 0;
+  };
+  Peers peers() const;
+  size_t peers_claimed() const;
+  bool reap() const;
+
+  // The pool's lock guards these two. A claim can also fail because a peer's came at that instant.
+  bool try_claim(size_t bytes);
+  void publish(size_t claimed, size_t reserved, size_t overhead);
+
+  // What to give back because the cap has been lowered, if there is anything to give.
+  size_t excess() const;
+  bool is_over_cap() const;
+
+  // `shed` takes the bytes that others have asked for, and returns those that it gave back.
+  void answer_requests(FunctionRef<size_t(size_t)> shed);
+
+  void note_reported() const { entry_.has_reported = true; }
+  bool launcher_summarises() const;
+
+ private:
+  Membership(GroupFile& file, GroupDevice& device, GroupEntry& entry,
+             const DeviceIdentity& identity, size_t asked_cap);
+  size_t decoded(uint64_t word) const;
+  void sample_peaks();
+
+  GroupFile& file_;
+  GroupDevice& device_;
+  GroupEntry& entry_;
+  const uint64_t key_;
+  const uint64_t life_;
+  const size_t device_total_;
+  const size_t asked_cap_;
+  const bool is_host_;
+  uint64_t peaks_when_sampled_ = 0;
+  mutable std::atomic<bool> is_damaged_ = false;
+};
+
+}  // namespace vramshim

@@ -1,0 +1,95 @@
+#include "tracker/group/plea.h"
+
+#include <fmt/core.h>
+
+namespace vramshim {
+namespace {
+
+constexpr Nanoseconds prompt_answer = 30 * millisecond;  // after this, others are asked as well
+constexpr Nanoseconds longest_silence = 800 * millisecond;
+constexpr Nanoseconds longest_plea = 5 * second;  // if room keeps being made, and taken by others
+constexpr Nanoseconds longest_teardown = 3 * second;
+// A busy peer may have reused its block by the time it hears; one with an arena may never give.
+constexpr int most_fruitless_answers = 8;
+
+}  // namespace
+
+size_t Plea::ask_peers(size_t missing) {
+  size_t possible = 0;
+  std::vector<GroupEntry*> unasked;
+  membership_.for_each_peer([&](GroupEntry& peer) {
+    const size_t spare = peer.spare();
+    if (spare == 0 && !requests_.contains(&peer)) return;
+    Request& request = requests_[&peer];
+    if (request.number != 0 && peer.answers >= request.number) {
+      const bool gave = peer.bytes_shed != request.shed_before;
+      if (gave) last_gift_ = now();
+      request = {.fruitless = gave ? 0 : request.fruitless + 1};
+    }
+    if (spare == 0 || request.fruitless >= most_fruitless_answers) return;
+    possible = plus_or_max(possible, spare);
+    if (request.number == 0) unasked.push_back(&peer);
+  });
+  if (possible < missing) return possible;
+
+  for (const auto& [peer, request] : requests_) {
+    if (request.number != 0 && now() - request.made < prompt_answer) {
+      missing = minus_or_zero(missing, request.bytes);
+    }
+  }
+  for (GroupEntry* peer : unasked) {
+    const size_t bytes = std::min(missing, peer->spare());
+    if (bytes == 0) continue;
+    Request& request = requests_[peer];
+    request = {0, bytes, now(), peer->bytes_shed, request.fruitless};
+    request.number = membership_.group().ask_to_shed(*peer, bytes);
+    missing -= bytes;
+  }
+  return possible;
+}
+
+bool Plea::await_room(FunctionRef<size_t()> shortfall) {
+  // Peers change while we add them up, so one hopeless look proves nothing.
+  for (int hopeless_looks = 0; hopeless_looks < 3;) {
+    const size_t missing = shortfall();
+    if (now() - began_ > longest_plea) return false;
+    if (missing == 0) return true;
+    if (ask_peers(missing) < missing) {
+      ++hopeless_looks;
+    } else if (now() - last_gift_ > longest_silence) {
+      return false;
+    } else {
+      hopeless_looks = 0;
+      sleep_for(std::clamp((now() - last_gift_) / 4, 100 * microsecond, 10 * millisecond));
+    }
+    membership_.reap();
+  }
+  return false;
+}
+
+bool Plea::await_departed(size_t bytes) const {
+  const GroupDevice& device = membership_.device();
+  if (device.last_departed_bytes < bytes || now() - device.last_departure > longest_teardown ||
+      now() - began_ > longest_teardown) {
+    return false;
+  }
+  sleep_for(2 * millisecond);
+  return true;
+}
+
+std::string Plea::holdouts() const {
+  std::string text;
+  int named = 0;
+  for (const auto& [peer, request] : requests_) {
+    const bool was_asked = request.number != 0 || request.fruitless >= most_fruitless_answers;
+    if (!was_asked || !peer->is_alive() || peer->spare() == 0) continue;
+    if (++named > 3) return text + "; and others";
+    text += fmt::format("{}process {} ({:.40}) has {} cached but {}", text.empty() ? "" : "; ",
+                        peer->pid, load_text(peer->command), format_size(peer->spare()),
+                        request.number != 0 ? "did not answer: it is stopped, or its device is busy"
+                                            : "cannot give it back now");
+  }
+  return text;
+}
+
+}  // namespace vramshim

@@ -1,0 +1,24 @@
+// Who is in a group: arrivals, and the departures that the kernel's locks reveal.
+#pragma once
+
+#include "tracker/account.h"
+#include "tracker/group/file.h"
+#include "tracker/group/layout.h"
+
+namespace vramshim {
+
+// Asks the kernel.
+bool is_present(const GroupFile& file, const GroupEntry& entry);
+bool has_launcher(const GroupFile& file);
+
+// Stops counting the members that have died. True if there was one.
+bool reap(const GroupFile& file);
+
+// Forgets the caps and peaks of a group that nobody uses: they were another job's.
+void renew_if_unused(const GroupFile& file);
+
+// These throw a GroupError if the group is full.
+GroupDevice& enrol_device(const GroupFile& file, const DeviceIdentity& identity);
+GroupEntry& enrol_member(GroupFile& file, const GroupDevice& device, const GroupEntry* with_bell);
+
+}  // namespace vramshim

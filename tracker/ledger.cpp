@@ -1,0 +1,64 @@
+#include "tracker/ledger.h"
+
+#include "tracker/group/membership.h"
+
+namespace vramshim {
+namespace {
+
+size_t room_under(size_t cap, size_t taken) {
+  return cap == unlimited ? unlimited : minus_or_zero(cap, taken);
+}
+
+size_t shortfall_under(size_t cap, size_t taken, size_t bytes) {
+  return cap == unlimited ? 0 : minus_or_zero(plus_or_max(taken, bytes), cap);
+}
+
+}  // namespace
+
+size_t Ledger::cap() const {
+  return membership_ == nullptr ? own_cap_ : std::min(own_cap_, membership_->cap());
+}
+
+size_t Ledger::room() const {
+  const size_t own = room_under(own_cap_, claimed());
+  if (membership_ == nullptr) return own;
+  return std::min(
+      own, room_under(membership_->cap(), plus_or_max(claimed(), membership_->peers_claimed())));
+}
+
+size_t Ledger::shortfall(size_t bytes) const {
+  const size_t own = shortfall_under(own_cap_, claimed(), bytes);
+  if (membership_ == nullptr) return own;
+  const size_t taken = plus_or_max(claimed(), membership_->peers_claimed());
+  return std::max(own, shortfall_under(membership_->cap(), taken, bytes));
+}
+
+size_t Ledger::most_room(size_t used) const {
+  const size_t needed = used + overhead_;
+  const size_t own = room_under(own_cap_, needed);
+  if (membership_ == nullptr) return own;
+  return std::min(own,
+                  room_under(membership_->cap(), plus_or_max(needed, membership_->peers().needed)));
+}
+
+size_t Ledger::reported_room(size_t cached) const {
+  const size_t in_use = minus_or_zero(reserved(), cached);
+  const size_t own = room_under(own_cap_, in_use);
+  if (membership_ == nullptr) return own;
+  return std::min(own,
+                  room_under(membership_->cap(), plus_or_max(in_use, membership_->peers().in_use)));
+}
+
+bool Ledger::promise(size_t bytes) {
+  if (shortfall_under(own_cap_, claimed(), bytes) > 0) return false;
+  if (membership_ != nullptr && !membership_->try_claim(plus_or_max(claimed(), bytes)))
+    return false;
+  promised_ += bytes;
+  return true;
+}
+
+void Ledger::publish() {
+  if (membership_ != nullptr) membership_->publish(claimed(), reserved(), overhead_);
+}
+
+}  // namespace vramshim

@@ -1,0 +1,66 @@
+#include "tracker/tally.h"
+
+namespace vramshim {
+
+Totals Tally::totals() const {
+  Totals sum;
+  for (const Usage& part : heap_usage()) {
+    sum.live += part.live;
+    sum.used += part.used;
+    sum.idle += part.idle;
+    sum.cached += part.idle + part.held_back;
+    sum.allocations += part.allocations;
+    sum.frees += part.frees;
+  }
+  return sum;
+}
+
+std::array<KindTotals, kind_names.size()> Tally::totals_by_kind() const {
+  const Totals all = totals();
+  std::array<KindTotals, kind_names.size()> sums{{{all.live, all.allocations}}};
+  KindTotals& remainder = sums.front();
+  for (size_t kind = 1; kind < sums.size(); ++kind) {
+    for (const Usage& part : heap_usage()) {
+      sums[kind].live += part.kinds[kind].live;
+      sums[kind].allocations += part.kinds[kind].allocations;
+    }
+    remainder.live = minus_or_zero(remainder.live, sums[kind].live);
+    remainder.allocations = minus_or_zero(remainder.allocations, sums[kind].allocations);
+  }
+  return sums;
+}
+
+uint64_t Tally::cache_hits() const {
+  uint64_t hits = totals().allocations;
+  for (const Figure& count : misses) hits = minus_or_zero(hits, count);
+  return hits;
+}
+
+void Tally::absorb(const Tally& other) {
+  peak_live.raise_shared(other.peak_live);
+  peak_used.raise_shared(other.peak_used);
+  for (const auto count :
+       {&Tally::driver_allocations, &Tally::driver_frees, &Tally::driver_nanoseconds,
+        &Tally::refusals, &Tally::abandoned_bytes, &Tally::abandoned_allocations}) {
+    (this->*count).add_shared(other.*count);
+  }
+  if (last_refusal_time.raise_shared(other.last_refusal_time)) {
+    last_refusal_asked = other.last_refusal_asked;
+    last_refusal_in_use = other.last_refusal_in_use;
+  }
+  for (size_t why = 0; why < misses.size(); ++why) misses[why].add_shared(other.misses[why]);
+
+  heaps.raise_shared(1);
+  Usage& sum = usage.front();
+  for (const Usage& part : other.heap_usage()) {
+    for (const auto count : {&Usage::live, &Usage::used, &Usage::allocations, &Usage::frees}) {
+      (sum.*count).add_shared(part.*count);
+    }
+    for (size_t kind = 0; kind < part.kinds.size(); ++kind) {
+      sum.kinds[kind].live.add_shared(part.kinds[kind].live);
+      sum.kinds[kind].allocations.add_shared(part.kinds[kind].allocations);
+    }
+  }
+}
+
+}  // namespace vramshim
