@@ -60,7 +60,7 @@ void Heap::take_back_unusual(Block& block, Ending ending) {
 }
 
 bool Heap::note_time_and_check_age(Block& newest) {
-  const Nanoseconds time = coarse_now();
+  const Nanoseconds time = read_clock_();
   // In a hot loop the clock would be a sixth of the work, and would mostly say the same.
   readings_this_tick_ = time == stock.clock ? readings_this_tick_ + 1 : 0;
   frees_until_clock_ = readings_this_tick_ < 256 ? 0 : 15;

@@ -3,6 +3,7 @@
 
 #include "base/spin_lock.h"
 #include "pool/peak_quota.h"
+#include "pool/policy.h"
 #include "pool/stock.h"
 
 namespace vramshim {
@@ -20,8 +21,12 @@ struct Quotas {
 
 class alignas(cache_line) Heap {
  public:
-  Heap(Rounding rounding, Usage& usage, const Account* profiled)
-      : usage(usage), rounding(rounding), stock(records, usage), profiled_(profiled) {}
+  Heap(const Policy& policy, Account& account, Usage& usage)
+      : usage(usage),
+        rounding(policy.rounding),
+        stock(records, usage),
+        profiled_(policy.is_profiled ? &account : nullptr),
+        read_clock_(policy.clock) {}
 
   // Guards all that follows. Under it only event calls are made: none waits or allocates.
   SpinLock lock;
@@ -104,6 +109,7 @@ class alignas(cache_line) Heap {
   bool note_time_and_check_age(Block& newest);
 
   const Account* profiled_;  // if stacks or a trace are on
+  Nanoseconds (*read_clock_)();
   int frees_until_clock_ = 0;
   int readings_this_tick_ = 0;
 };

@@ -15,8 +15,7 @@ Heap& Pool::heap() {
   if (Heap* known = heap_of_slot_[slot]) return *known;
   const std::lock_guard lock(mutex_);
   if (heap_of_slot_[slot] == nullptr) {
-    heaps_.push_back(std::make_unique<Heap>(policy.rounding, account.tally.usage[heaps_.size()],
-                                            policy.is_profiled ? &account : nullptr));
+    heaps_.push_back(std::make_unique<Heap>(policy, account, account.tally.usage[heaps_.size()]));
     account.tally.heaps.set(heaps_.size());
     heap_of_slot_[slot] = heaps_.back().get();
   }
@@ -25,7 +24,7 @@ Heap& Pool::heap() {
 
 void Pool::Exclusive::lock() {
   pool_.mutex_.lock();
-  const Nanoseconds time = coarse_now();
+  const Nanoseconds time = pool_.policy.clock();
   for (const auto& heap : pool_.heaps_) {
     heap->lock.lock();
     heap->stock.clock = time;

@@ -8,22 +8,11 @@
 #include <string>
 #include <vector>
 
-#include "base/knobs.h"
 #include "pool/allowance.h"
 #include "pool/heap.h"
-#include "pool/sizing.h"
+#include "pool/policy.h"
 
 namespace vramshim {
-
-struct Policy {
-  PoolMode mode = PoolMode::blocks;
-  Rounding rounding;
-  std::optional<size_t> cache;  // empty: follow reuse
-  size_t headroom = 0;
-  ArenaGrowth arena;
-  Nanoseconds retry = 0;
-  bool is_profiled = false;
-};
 
 // A copy of a record, good after the locks are dropped.
 struct Sighting {

@@ -95,7 +95,7 @@ Status Pool::evict(const Victims& victims, Exclusive& lock, size_t* freed) {
     evicting_ -= block->size;
     if (status == success) {
       if (freed != nullptr) *freed += block->size;
-      allowance_.note_given_back(block->size, Miss::evicted, coarse_now());
+      allowance_.note_given_back(block->size, Miss::evicted, policy.clock());
       note_given_back(*block);
       heap->records.destroy(*block);
       continue;

@@ -146,7 +146,7 @@ Status Pool::give_to_driver(const Sighting& claim, FunctionRef<Status()> real_fr
     return status;
   }
   if (block.has(exported) && !block.has(uncached)) {
-    allowance_.note_given_back(block.size, Miss::exported, coarse_now());
+    allowance_.note_given_back(block.size, Miss::exported, policy.clock());
   }
   heap.take_back(block);
   note_given_back(block);

@@ -36,7 +36,10 @@ Status Pool::try_all_means(Attempt& attempt, Grant& grant) {
     if (attempt.collided_since) {
       // A peer's claim came at the same instant. Both step back, unless it was stopped just then.
       const Nanoseconds waited = now() - *attempt.collided_since;
-      if (waited > longest_collision) return out_of_memory;
+      if (waited > longest_collision) {
+        if (!attempt.plea) attempt.plea.emplace(*membership);
+        return out_of_memory;
+      }
       sleep_for(waited / 4 + now() % (64 * microsecond));
       continue;
     }
@@ -215,7 +218,7 @@ void Pool::admit(Attempt& attempt, Grant& grant) {
   if (attempt.cacheable) {
     Fit fit = fit_for(request, spare_slack());
     if (request.kind == Kind::pitched) fit = {model.size, model.size, model.size};
-    reason = allowance_.explain_miss(fit, account.tally.peak_used, coarse_now());
+    reason = allowance_.explain_miss(fit, account.tally.peak_used, policy.clock());
   } else if (!is_poolable(request.kind)) {
     reason = Miss::never_pooled;
   } else if (is_switched_off) {

@@ -13,6 +13,10 @@ namespace {
 
 constinit std::atomic<bool> any_refusal_explained = false;
 
+std::string under_heading(const std::string& heading, const std::string& lines) {
+  return lines.empty() ? "" : heading + lines;
+}
+
 std::string headline(const Refusal& refusal) {
   const Account& account = *refusal.account;
   const Membership* membership = account.ledger.membership();
@@ -35,7 +39,8 @@ std::string explanation(const Refusal& refusal) {
                                                 format_size(account.device.total_bytes)));
   }
   if (refusal.stack != no_stack) {
-    text += summary_row("asked by", "") + stack_text(refusal.stack) + holders_text(account, false);
+    text += summary_row("asked by", "") + stack_text(refusal.stack);
+    text += under_heading(summary_row("held by", ""), holders_text(account, false));
   } else if (account.totals().live > 0) {
     text += summary_row("who holds it", "run with VRAMSHIM_STACKS=on, or under vramshim record");
   }
@@ -62,7 +67,9 @@ std::string owners_text(const Account& account, bool at_exit) {
                format_size(account.tally.last_refusal_asked))) +
            stack_text(stack);
   }
-  return text + holders_text(account, at_exit);
+  const std::string heading = fmt::format("{} on {}:", at_exit ? "never freed" : "allocated now",
+                                          device_label(account.device));
+  return text + under_heading(message_line(heading), holders_text(account, at_exit));
 }
 
 }  // namespace vramshim

@@ -9,23 +9,9 @@
 namespace vramshim {
 
 Pool make_pool(const DeviceIdentity& identity, Rounding rounding) {
-  const Knobs& knobs = process::knobs();
-  const size_t total = identity.total_bytes;
-  Policy policy;
-  policy.mode = knobs.pool;
-  policy.rounding = rounding;
-  policy.retry = knobs.retry;
-  policy.is_profiled = knobs.is_profiling();
-  if (identity.is_host()) {
-    if (policy.mode == PoolMode::arena) policy.mode = PoolMode::blocks;
-    policy.cache = knobs.host_cache.of(total);
-  } else {
-    if (knobs.cache) policy.cache = knobs.cache->of(total);
-    policy.headroom = knobs.headroom.of(total);
-    policy.arena = {knobs.reserve, knobs.grow};
-  }
   const Terms terms = settle_terms(identity);
-  return {identity, terms.own_cap, policy, terms.membership};
+  return {identity, terms.own_cap, policy_for(process::knobs(), identity, rounding),
+          terms.membership};
 }
 
 Device::Device(Vendor& vendor, const DeviceIdentity& identity)

@@ -2,6 +2,7 @@ shim_sources += files(
   'allocate.cpp',
   'annotations.cpp',
   'device.cpp',
+  'dlclose.cpp',
   'free.cpp',
   'helper.cpp',
   'hook.cpp',

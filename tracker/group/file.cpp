@@ -85,6 +85,9 @@ std::vector<GroupName> private_groups() {
 }
 
 GroupFile::GroupFile(GroupName name, Access access) : name_(std::move(name)), access_(access) {
+  if (access == Access::create_new && !create()) {
+    throw GroupExists(fmt::format("there is a group '{}' already", name_.name));
+  }
   int opened = open_existing();
   // More than once if a launcher removes it just as we arrive.
   for (int tries = 0; opened < 0 && errno == ENOENT && access == Access::create && tries < 8;
@@ -124,7 +127,7 @@ int GroupFile::open_existing() const {
 }
 
 // It gets its name only once it is whole. A shared one is open to those who may write its folder.
-void GroupFile::create() const {
+bool GroupFile::create() const {
   const std::string path = name_.path();
   const std::string folder = path.substr(0, path.rfind('/') + 1);
   const OpenFile file(open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
@@ -135,10 +138,10 @@ void GroupFile::create() const {
     fchmod(file, 0600 | writers | writers << 1);
     lay_out(file);
     if (linkat(AT_FDCWD, path_of_descriptor(file).c_str(), AT_FDCWD, path.c_str(),
-               AT_SYMLINK_FOLLOW) == 0 ||
-        errno == EEXIST) {
-      return;
+               AT_SYMLINK_FOLLOW) == 0) {
+      return true;
     }
+    if (errno == EEXIST) return false;
   }
   fail(fmt::format("cannot be made: {}", strerror(errno)));
 }

@@ -23,6 +23,10 @@ struct NoSuchGroup : GroupError {
   using GroupError::GroupError;
 };
 
+struct GroupExists : GroupError {
+  using GroupError::GroupError;
+};
+
 struct GroupName {
   std::string name;  // or, with a '/' in it, the path of a shared file
   uid_t owner = 0;   // of a private one
@@ -36,7 +40,7 @@ std::vector<GroupName> private_groups();
 
 class GroupFile {
  public:
-  enum class Access { read, write, create };
+  enum class Access { read, write, create, create_new };
 
   // Throws a GroupError.
   GroupFile(GroupName name, Access access);
@@ -63,7 +67,7 @@ class GroupFile {
 
  private:
   int open_existing() const;
-  void create() const;
+  bool create() const;  // false if it was there
   void lay_out(int file) const;
   void check(int file);
   int descriptor() const;

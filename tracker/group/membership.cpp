@@ -21,6 +21,13 @@ void check_caps(const GroupFile& file, const GroupDevice& device) {
   }
 }
 
+// By a launcher that saw it empty just before we came.
+bool was_retired(const GroupFile& file) {
+  const Nanoseconds deadline = now() + 100 * millisecond;
+  while (file.layout().is_retiring != 0 && now() < deadline) sleep_for(millisecond);
+  return file.is_removed();
+}
+
 }  // namespace
 
 Membership& Membership::join(const GroupName& name, const DeviceIdentity& identity,
@@ -33,8 +40,7 @@ Membership& Membership::join(const GroupName& name, const DeviceIdentity& identi
     GroupDevice& device = enrol_device(file, identity);
     check_caps(file, device);
     GroupEntry& entry = enrol_member(file, device, first_entry);
-    if (first_entry == nullptr && file.is_removed() && tries < 8) {
-      // By its launcher, who saw it empty just before we came.
+    if (first_entry == nullptr && was_retired(file) && tries < 8) {
       delete std::exchange(joined_file, nullptr);
       continue;
     }
@@ -100,7 +106,15 @@ size_t Membership::peers_claimed() const {
   return sum;
 }
 
-bool Membership::reap() const { return vramshim::reap(file_); }
+bool Membership::reap() const {
+  static constinit std::atomic<bool> has_warned = false;
+  if (!has_warned && file_.is_removed() && !has_warned.exchange(true)) {
+    log(LogLevel::warn,
+        "the group file {} has been removed: processes that start now will not share this cap",
+        file_.name().path());
+  }
+  return vramshim::reap(file_);
+}
 
 // Each says what it is asking before it reads the others, so of two that race at least one sees
 // the other. `asking` is read before `claimed`, the reverse of the order in which they settle.

@@ -89,6 +89,11 @@ std::string Plea::holdouts() const {
                         request.number != 0 ? "did not answer: it is stopped, or its device is busy"
                                             : "cannot give it back now");
   }
+  membership_.for_each_peer([&](const GroupEntry& peer) {
+    if (!text.empty() || peer.asking == 0) return;
+    text = fmt::format("process {} ({:.40}) is in the midst of claiming {}", peer.pid,
+                       load_text(peer.command), format_size(peer.asking));
+  });
   return text;
 }
 

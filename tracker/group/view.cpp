@@ -13,6 +13,11 @@ size_t cap_on(const GroupFile& file, uint64_t word, size_t device_total) {
   return *cap;
 }
 
+bool has_member(const GroupFile& file) {
+  return std::ranges::any_of(file.layout().used_entries(),
+                             [&](const GroupEntry& entry) { return is_present(file, entry); });
+}
+
 MemberView view_member(const GroupEntry& entry) {
   return {.pid = entry.pid,
           .user = entry.user,
@@ -79,10 +84,12 @@ std::optional<size_t> group_cap(const GroupFile& file, const DeviceIdentity& ide
   return word == 0 ? std::nullopt : std::optional(cap_on(file, word, identity.total_bytes));
 }
 
-bool is_in_use(const GroupFile& file) {
-  return has_launcher(file) ||
-         std::ranges::any_of(file.layout().used_entries(),
-                             [&](const GroupEntry& entry) { return is_present(file, entry); });
+bool is_in_use(const GroupFile& file) { return has_launcher(file) || has_member(file); }
+
+void retire_group(GroupFile& file) {
+  file.layout().is_retiring = 1;
+  if (!has_member(file)) file.remove();
+  file.layout().is_retiring = 0;
 }
 
 bool change_cap(GroupFile& file, std::optional<Amount> cap, const std::string& uuid) {

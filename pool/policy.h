@@ -1,0 +1,39 @@
+// The knobs, as they apply to one pool.
+#pragma once
+
+#include "base/knobs.h"
+#include "pool/sizing.h"
+#include "tracker/account.h"
+
+namespace vramshim {
+
+struct Policy {
+  PoolMode mode = PoolMode::blocks;
+  Rounding rounding;
+  std::optional<size_t> cache;  // empty: follow reuse
+  size_t headroom = 0;
+  ArenaGrowth arena;
+  Nanoseconds retry = 0;
+  bool is_profiled = false;
+  Nanoseconds (*clock)() = coarse_now;  // by which blocks age; a replay brings the trace's
+};
+
+inline Policy policy_for(const Knobs& knobs, const DeviceIdentity& device, Rounding rounding) {
+  const size_t total = device.total_bytes;
+  Policy policy;
+  policy.mode = knobs.pool;
+  policy.rounding = rounding;
+  policy.retry = knobs.retry;
+  policy.is_profiled = knobs.is_profiling();
+  if (device.is_host()) {
+    if (policy.mode == PoolMode::arena) policy.mode = PoolMode::blocks;
+    policy.cache = knobs.host_cache.of(total);
+  } else {
+    if (knobs.cache) policy.cache = knobs.cache->of(total);
+    policy.headroom = knobs.headroom.of(total);
+    policy.arena = {knobs.reserve, knobs.grow};
+  }
+  return policy;
+}
+
+}  // namespace vramshim
