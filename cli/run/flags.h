@@ -20,9 +20,11 @@ inline void add_knob_flags(CLI::App& command, RunOptions& options) {
   for (const KnobSpec& knob : knob_table()) {
     const std::string meaning(knob.meaning);
     if (knob.name == "DISABLE") {
-      command.add_flag_function(
-          flag_for(knob), [&](int64_t count) { options.knobs[knob.name] = count > 0 ? "1" : "0"; },
-          meaning);
+      command
+          .add_flag_function(
+              flag_for(knob),
+              [&](int64_t count) { options.knobs[knob.name] = count > 0 ? "1" : "0"; }, meaning)
+          ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
       continue;
     }
     command

@@ -1,19 +1,47 @@
 #include "cli/run/job.h"
 
+#include <fmt/core.h>
+
 #include "cli/run/descriptors.h"
 #include "cli/run/environment.h"
+#include "cli/run/job_group.h"
 #include "cli/run/program.h"
 
 namespace vramshim {
+namespace {
 
-int run_job(const RunOptions& options, const Knobs&) {
+// A program that is in a group already stays there: a new one would take it out from under that
+// cap.
+bool needs_own_group(const RunOptions& options, const Knobs& knobs) {
+  return options.knobs.contains("LIMIT") && knobs.limit.is_set() && !options.per_process &&
+         knobs.group.empty() && !knobs.disable;
+}
+
+}  // namespace
+
+int run_job(const RunOptions& options, const Knobs& knobs) {
   occupy_standard_descriptors();
-  return supervise_program(options.command);
+  std::optional<JobGroup> group;
+  try {
+    if (needs_own_group(options, knobs)) group.emplace(options.command.front(), knobs);
+  } catch (const GroupError& error) {
+    tell_user(
+        fmt::format("{}; so the cap holds for each process, as with --per-process", error.what()));
+  }
+
+  const int status = supervise_program(options.command);
+  try {
+    if (group) group->print_summary();
+  } catch (const GroupError& error) {
+    tell_user(fmt::format("no summary: {}", error.what()));
+  }
+  return status;
 }
 
 void run_program(RunOptions options) {
-  prepare_environment(options);
-  become_program(std::move(options.command));
+  const Knobs knobs = prepare_environment(options);
+  if (!needs_own_group(options, knobs)) become_program(std::move(options.command));
+  end_like_program(run_job(options, knobs));
 }
 
 }  // namespace vramshim

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <filesystem>
 
 #include "base/run.h"
@@ -74,7 +75,9 @@ void say_what_to_run(const std::vector<std::string>& traces, const std::string& 
   }
   tell_user(fmt::format("recorded {} trace{}. To see who held the memory, run:", traces.size(),
                         traces.size() == 1 ? "" : "s"));
-  write_whole(STDERR_FILENO, "  vramshim report" + words + "\n");
+  // As the user typed it, since it may not be on the PATH.
+  const std::string command = shell_word(program_invocation_name);
+  write_whole(STDERR_FILENO, fmt::format("  {} report{}\n", command, words));
 }
 
 }  // namespace

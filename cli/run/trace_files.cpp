@@ -7,9 +7,11 @@
 
 #include <climits>
 #include <cstring>
+#include <fstream>
 #include <span>
 
 #include "cli/command.h"
+#include "tracker/trace/format.h"
 
 namespace vramshim {
 namespace {
@@ -36,6 +38,13 @@ Wildcards wildcards_for(std::string_view pattern) {
     if (result.is_fixed) result.fixed_start += pattern[at];
   }
   return result;
+}
+
+// The run may write other files with a similar name.
+bool is_trace(const std::string& path) {
+  std::string start(trace::magic.size(), '\0');
+  std::ifstream(path).read(start.data(), std::ssize(start));
+  return start == trace::magic;
 }
 
 // Empty if nothing is known to be wrong.
@@ -92,7 +101,7 @@ std::vector<std::string> TraceFiles::written() const {
   std::vector<std::string> paths;
   for (const auto& [path, time] : change_times()) {
     const auto old = before_.find(path);
-    if (old == before_.end() || old->second != time) paths.push_back(path);
+    if ((old == before_.end() || old->second != time) && is_trace(path)) paths.push_back(path);
   }
   return paths;
 }

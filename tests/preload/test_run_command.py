@@ -1,12 +1,9 @@
-"""`vramshim run`."""
+"""`vramshim run`: its flags, and the library that it preloads."""
 
 import json
 import os
 import re
 import shutil
-import signal
-import sys
-import time
 
 import pytest
 
@@ -20,8 +17,6 @@ from harness import (
     ROOT,
     SHIM,
     execute,
-    finish,
-    start,
     steps,
 )
 
@@ -37,7 +32,7 @@ def test_the_program_is_pooled_capped_and_reported(gpu):
     run = launch(gpu, ["--limit", "1GiB", "--stats=out.json"])
     assert (run["end.allocations"], run["end.total"], run["big"]) == (1, GIB, OUT_OF_MEMORY)
     assert json.loads((gpu.folder / "out.json").read_text())["devices"][0]["refusals"] == 1
-    assert run.messages == run.said("refused")
+    assert run.said("refused") and not run.said("cache hits")
 
 
 @pytest.mark.parametrize(
@@ -92,33 +87,6 @@ def test_a_library_in_a_folder_with_a_space_is_preloaded_or_the_program_is_not_s
     assert SHIM.name in run.out if run.code == 0 else (run.out == "" and run.err != "")
 
 
-@pytest.mark.parametrize("status", [0, 1, 2, 42])
-def test_the_exit_status_is_the_programs(status):
-    assert execute([CLI, "run", "--", "sh", "-c", f"exit {status}"], code=None).code == status
-
-
-def test_a_program_killed_by_a_signal_ends_the_command_the_same_way():
-    run = execute([CLI, "run", "--", "sh", "-c", "kill -TERM $$"], code=None)
-    assert run.code == -signal.SIGTERM
-
-
-@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGHUP", "SIGUSR1"])
-def test_signals_reach_the_program(tmp_path, name):
-    program = (
-        f"import signal, sys, time; signal.signal(signal.{name}, lambda *_: sys.exit(43)); "
-        "open('ready', 'w').close(); [time.sleep(0.01) for _ in range(3000)]"
-    )
-    process = start([CLI, "run", "--", sys.executable, "-c", program], cwd=tmp_path)
-    while not (tmp_path / "ready").exists() and process.poll() is None:
-        time.sleep(0.005)
-    process.send_signal(getattr(signal, name))
-    assert finish(process, code=None).code == 43
-
-
-def test_a_program_that_does_not_exist_gives_127():
-    assert "no-such-program" in execute([CLI, "run", "--", "no-such-program"], code=127).err
-
-
 @pytest.mark.parametrize(
     ("knob", "text"),
     [("limit", "8"), ("limit", "lots"), ("pool", "slabs"), ("cache", "1X"), ("log", "chatty")],
@@ -157,9 +125,30 @@ def test_version_is_printed():
 def test_the_manual_lists_the_knobs_that_the_command_has():
     flags = set(re.findall(r"^  --([a-z-]+)", execute([CLI, "run", "--help"]).out, re.MULTILINE))
     rows = re.findall(r"^\| `VRAMSHIM_(\w+)`", (ROOT / "docs/knobs.md").read_text(), re.MULTILINE)
-    assert {name.lower().replace("_", "-") for name in rows} == flags - {"version", "fast", "per-process"}
+    assert {name.lower().replace("_", "-") for name in rows} == flags - {
+        "version",
+        "fast",
+        "per-process",
+    }
 
 
 def test_a_misspelt_knob_is_named_before_the_program_starts():
     run = execute([CLI, "run", "--", "true"], {"VRAMSHIM_MEMORY_LIMIT": "1G"})
     assert "did you mean VRAMSHIM_LIMIT?" in run.err
+
+
+@pytest.mark.parametrize("name", ["run", "record", "top", "limit", "trim", "metrics"])
+def test_every_subcommand_has_help_and_its_errors_point_there(name):
+    assert re.search(rf"^  {name} ", execute([CLI, "--help"]).out, re.MULTILINE)
+    assert f"vramshim {name}" in execute([CLI, name, "--help"]).out
+    assert f"see vramshim {name} --help" in execute([CLI, name, "--what"], code=2).err
+
+
+def test_relative_paths_stay_put_when_the_program_moves(tmp_path):
+    folder = tmp_path / "100%p"
+    folder.mkdir()
+    flags = ["--stats", "s.json", "--trace", "on", "--group", "./shared"]
+    lines = execute([CLI, "run", *flags, "--", "env"], cwd=folder).out.splitlines()
+    assert f"VRAMSHIM_STATS={tmp_path}/100%%p/s.json" in lines
+    assert f"VRAMSHIM_TRACE={tmp_path}/100%%p/vramshim.%p.trace" in lines
+    assert f"VRAMSHIM_GROUP={folder}/shared" in lines

@@ -1,0 +1,22 @@
+// From what the user typed to the groups that it means.
+#pragma once
+
+#include <memory>
+
+#include "cli/group/commands.h"
+#include "tracker/group/file.h"
+
+namespace vramshim {
+
+// Sorted, each once. Those that the user named may not exist.
+std::vector<GroupName> chosen_groups(const GroupChoice& choice);
+
+// The one group chosen, which must be in use. Throws a CommandError.
+std::unique_ptr<GroupFile> open_running_group(const GroupChoice& choice);
+
+std::string not_running_message(const GroupName& name);
+
+// The login name, or the number if there is none.
+std::string user_name(uid_t user);
+
+}  // namespace vramshim

@@ -1,0 +1,87 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/knobs.h"
+#include "cli/command.h"
+#include "cli/group/choice.h"
+#include "cli/group/survey.h"
+#include "tracker/summary.h"
+
+namespace vramshim {
+namespace {
+
+std::optional<Amount> parse_cap(const std::string& size) {
+  Knobs knobs;
+  const KnobSpec& knob = *std::ranges::find(knob_table(), "LIMIT", &KnobSpec::name);
+  if (size.find('=') != std::string::npos || !knob.parse(unwrapped(size), knobs)) {
+    throw CommandError(
+        fmt::format("'{:.200}' is not a cap: give a size (8GiB), a share (50%) or none; --device "
+                    "picks a device",
+                    size));
+  }
+  return knobs.limit.everywhere;
+}
+
+std::string bare_uuid(std::string_view uuid) {
+  const std::string text = lowercase(unwrapped(uuid));
+  return text.starts_with("gpu-") ? text.substr(4) : text;
+}
+
+// Members may each see a different device as their device 0.
+std::string find_uuid(const GroupFile& file, const std::string& typed) {
+  const auto index = typed.size() < 4 ? parse_count(typed) : std::nullopt;
+  const std::string start = bare_uuid(typed);
+  std::vector<std::string> matches;
+  std::string known;
+  for (const DeviceView& view : view_group(file)) {
+    const DeviceIdentity& device = view.sum->device;
+    if (device.is_host()) continue;
+    known += fmt::format("{}{} ({})", known.empty() ? "" : ", ", device.index, device.uuid);
+    if (index ? device.index == index
+              : !start.empty() && bare_uuid(device.uuid).starts_with(start)) {
+      matches.push_back(device.uuid);
+    }
+  }
+  if (matches.size() == 1) return matches.front();
+  throw CommandError(fmt::format("group '{}' has {} device '{}': it uses {}", file.name().name,
+                                 matches.empty() ? "no" : "more than one", typed,
+                                 known.empty() ? "none yet" : known),
+                     1);
+}
+
+std::string cap_words(size_t cap) { return cap == unlimited ? "none" : format_size(cap); }
+
+std::string change_phrase(const DeviceView& before, const DeviceView& after) {
+  std::string text =
+      fmt::format("{}: cap {}, was {}; {} in use", device_label(after.sum->device),
+                  cap_words(after.cap), cap_words(before.cap), format_size(after.in_use()));
+  if (after.in_use() > after.cap) text += ", so allocations are refused until enough is freed";
+  return text;
+}
+
+}  // namespace
+
+void set_limit(const GroupChoice& choice, const std::string& size,
+               const std::optional<std::string>& device) {
+  const std::optional<Amount> cap = parse_cap(size);
+  const auto file = open_running_group(choice);
+  const std::string uuid = device ? find_uuid(*file, *device) : "";
+  const std::vector<DeviceView> before = view_group(*file);
+  if (!change_cap(*file, cap, uuid)) {
+    throw CommandError(fmt::format("group '{}' no longer has that device", file->name().name), 1);
+  }
+
+  std::string text;
+  for (const DeviceView& after : view_group(*file)) {
+    const DeviceIdentity& changed = after.sum->device;
+    if (changed.is_host() || (device && changed.uuid != uuid)) continue;
+    const auto old = std::ranges::find(
+        before, changed.uuid, [](const DeviceView& view) { return view.sum->device.uuid; });
+    text += printable(valid_utf8(change_phrase(old == before.end() ? after : *old, after))) + "\n";
+  }
+  std::fputs(text.empty() ? "The cap is changed. The group has no GPU memory yet.\n" : text.c_str(),
+             stdout);
+}
+
+}  // namespace vramshim

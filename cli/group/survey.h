@@ -1,0 +1,35 @@
+// The chosen groups at one moment, and the forms in which they are shown.
+#pragma once
+
+#include "cli/group/commands.h"
+#include "tracker/group/view.h"
+
+namespace vramshim {
+
+struct RunningGroup {
+  GroupName name;
+  std::vector<DeviceView> devices;
+};
+
+struct GroupProblem {
+  GroupName name;
+  std::string message;
+};
+
+struct Survey {
+  std::vector<RunningGroup> running;
+  std::vector<GroupProblem> unreadable;
+  std::vector<GroupProblem> absent;  // asked for by name, but unknown or idle
+};
+
+Survey survey_groups(const GroupChoice& choice);
+
+// Lists at most `most_members` on each device, the largest first. Safe for a terminal.
+std::string survey_text(const Survey& survey, size_t most_members = unlimited);
+std::string survey_json(const Survey& survey);
+std::string survey_metrics(const Survey& survey);
+
+// With U+FFFD for each byte that is not.
+std::string valid_utf8(const std::string& text);
+
+}  // namespace vramshim

@@ -1,0 +1,96 @@
+#include "cli/run/job_group.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+
+#include "base/run.h"
+#include "cli/command.h"
+#include "tracker/group/view.h"
+#include "tracker/summary.h"
+
+namespace vramshim {
+namespace {
+
+constexpr std::string_view job_prefix = "run-";
+
+std::string readable_name(const std::string& program) {
+  std::string name = program.substr(program.rfind('/') + 1, 32);
+  std::ranges::replace_if(name, [](char letter) { return !is_group_name({&letter, 1}); }, '_');
+  return name;
+}
+
+std::unique_ptr<GroupFile> create_job_group(const std::string& program) {
+  // More than once only where containers that share /dev/shm have the same PID.
+  for (int count = 1;; ++count) {
+    const GroupName name{fmt::format("{}{}{}-{}", job_prefix, readable_name(program),
+                                     count == 1 ? "" : fmt::format(".{}", count), getpid()),
+                         geteuid()};
+    if (access(name.path().c_str(), F_OK) != 0)
+      return std::make_unique<GroupFile>(name, GroupFile::Access::create);
+  }
+}
+
+// Those whose launcher was killed, or was outlived by a member.
+void sweep_abandoned_groups() {
+  for (const GroupName& group : private_groups()) {
+    const auto launcher = parse_count(group.name.substr(group.name.rfind('-') + 1));
+    if (group.owner != geteuid() || !group.name.starts_with(job_prefix) || !launcher) continue;
+    // A live launcher may have made its group, and not yet taken hold of it.
+    if (launcher != getpid() && (kill(*launcher, 0) == 0 || errno != ESRCH)) continue;
+    try {
+      const GroupFile file(group, GroupFile::Access::write);
+      if (!is_in_use(file)) file.remove();
+    } catch (const GroupError&) {  // NOLINT(bugprone-empty-catch): another version may be using it
+    }
+  }
+}
+
+bool summary_goes_to_stderr(const Knobs& knobs) {
+  return knobs.stats == StatsTarget::automatic || knobs.stats == StatsTarget::standard_error;
+}
+
+}  // namespace
+
+JobGroup::JobGroup(const std::string& program, Knobs knobs) : knobs_(std::move(knobs)) {
+  sweep_abandoned_groups();
+  file_ = create_job_group(program);
+  // A list of caps counts devices as each member does, so the members bring it themselves.
+  hold_as_launcher(*file_, knobs_.limit.everywhere, summary_goes_to_stderr(knobs_));
+  setenv("VRAMSHIM_GROUP", file_->name().name.c_str(), 1);
+}
+
+JobGroup::~JobGroup() {
+  try {
+    const auto is_deserted = [](const DeviceView& view) { return view.members.empty(); };
+    if (std::ranges::all_of(view_group(*file_), is_deserted)) file_->remove();
+  } catch (const GroupError&) {
+    file_->remove();
+  }
+}
+
+void JobGroup::print_summary() const {
+  if (knobs_.stats == StatsTarget::off) return;
+  const std::vector<DeviceView> views = view_group(*file_);
+  std::vector<const Account*> accounts;
+  bool refused = false;
+  bool has_unreported = false;
+  for (const DeviceView& view : views) {
+    if (view.sum->totals().allocations == 0 && view.sum->tally.refusals == 0) continue;
+    accounts.push_back(view.sum.get());
+    refused |= view.sum->tally.refusals > 0;
+    has_unreported |= view.unreported > 0;
+  }
+  if (knobs_.stats == StatsTarget::file) {
+    if (!has_unreported) return;
+    tell_user("a process ended before it could write its statistics; this is the whole job:");
+  }
+  if (knobs_.stats == StatsTarget::automatic && !refused && launcher_rank().value_or(0) != 0)
+    return;
+  write_whole(STDERR_FILENO, summary_text(accounts));
+}
+
+}  // namespace vramshim

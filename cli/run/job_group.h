@@ -1,0 +1,26 @@
+// The private group that holds one cap over the program and its children.
+#pragma once
+
+#include <memory>
+
+#include "base/knobs.h"
+#include "tracker/group/file.h"
+
+namespace vramshim {
+
+class JobGroup {
+ public:
+  // Makes and holds it, and names it in the environment. Throws a GroupError.
+  JobGroup(const std::string& program, Knobs knobs);
+  JobGroup(const JobGroup&) = delete;
+  ~JobGroup();  // removes it, unless a member lives on
+
+  // On stderr, if the knobs leave that to the launcher.
+  void print_summary() const;
+
+ private:
+  Knobs knobs_;
+  std::unique_ptr<GroupFile> file_;
+};
+
+}  // namespace vramshim
