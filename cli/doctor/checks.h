@@ -1,0 +1,29 @@
+// The doctor's checks. Each prints a section.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "base/knobs.h"
+#include "cli/doctor/findings.h"
+
+namespace vramshim {
+
+using MaybePath = std::optional<std::filesystem::path>;
+
+// Gives the library, if `vramshim run` could preload it.
+MaybePath check_library(Findings& findings);
+
+void check_knobs(Findings& findings, const KnobReading& reading);
+
+// Whether a test allocation was intercepted.
+bool check_vendors(Findings& findings, const MaybePath& library, Nanoseconds timeout);
+
+void check_system(Findings& findings, const Knobs& knobs);
+void check_preloads(Findings& findings, const MaybePath& library);
+
+// As execvp would.
+MaybePath find_program(const std::string& name);
+void check_program(Findings& findings, const std::filesystem::path& program);
+
+}  // namespace vramshim

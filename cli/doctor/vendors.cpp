@@ -1,0 +1,80 @@
+// Each vendor is probed without the library and then with it, so that a fault is laid at the right
+// door.
+#include "cli/doctor/checks.h"
+#include "cli/doctor/elf_facts.h"
+#include "cli/doctor/probe.h"
+
+namespace vramshim {
+namespace {
+
+struct Api {
+  const char* name;
+  const char* library;
+  const char* hook;
+};
+
+std::string explained(const std::string& failure, const ProbeResult& result) {
+  return result.last_words.empty() ? failure : fmt::format("{}: {}", failure, result.last_words);
+}
+
+void list_facts(Findings& findings, Finding kind, const ProbeResult& result, const char* name) {
+  for (auto [it, end] = result.facts.equal_range(name); it != end; ++it) {
+    findings.add(kind, "{}", it->second);
+  }
+}
+
+bool works_alone(Findings& findings, const Api& api, Nanoseconds timeout) {
+  using enum Finding;
+  const ProbeResult alone = run_probe(api.name, std::nullopt, timeout);
+  list_facts(findings, fact, alone, "library");
+  list_facts(findings, note, alone, "unloadable");
+  list_facts(findings, fact, alone, "device");
+  if (!alone.failure.empty()) {
+    // A login node has the libraries and no device, and is not ill.
+    findings.add(alone.timed_out || alone.facts.contains("device") ? problem : note,
+                 "not usable, even without vramshim: {}", explained(alone.failure, alone));
+  } else if (!alone.facts.contains("found")) {
+    findings.add(fact, "found no usable {}", api.library);
+  }
+  return alone.facts.contains("allocated");
+}
+
+bool is_intercepted(Findings& findings, const Api& api, const std::filesystem::path& library,
+                    Nanoseconds timeout) {
+  const ProbeResult result = run_probe(api.name, library, timeout);
+  const auto elf = read_elf(library);
+  std::string failure;
+  if (!result.failure.empty()) {
+    failure = explained("with vramshim, " + result.failure, result);
+  } else if (!result.facts.contains("preloaded")) {
+    failure = explained("the library was not loaded", result);
+  } else if (elf && !elf->exports.contains(api.hook)) {
+    failure = fmt::format("the library was built without {}", api.name);
+  } else if (!result.facts.contains("intercepted")) {
+    failure = "a test allocation did not reach vramshim";
+  } else if (!result.facts.contains("capped")) {
+    failure = "a test allocation passed the cap";
+  }
+  if (failure.empty()) {
+    findings.add(Finding::ok, "a test allocation was intercepted, and one past a test cap refused");
+  } else {
+    findings.add(Finding::problem, "{}", failure);
+  }
+  return failure.empty();
+}
+
+}  // namespace
+
+bool check_vendors(Findings& findings, const MaybePath& library, Nanoseconds timeout) {
+  bool intercepted = false;
+  for (const Api& api :
+       {Api{"CUDA", "libcuda.so.1", "cuMemAlloc_v2"}, Api{"HIP", "libamdhip64.so", "hipMalloc"}}) {
+    findings.section(api.name);
+    if (works_alone(findings, api, timeout) && library) {
+      intercepted |= is_intercepted(findings, api, *library, timeout);
+    }
+  }
+  return intercepted;
+}
+
+}  // namespace vramshim
