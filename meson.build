@@ -1,5 +1,6 @@
 project('vramshim', 'c', 'cpp',
   version: '0.1.0',
+  license: 'MIT',
   meson_version: '>=0.61',
   default_options: ['buildtype=debugoptimized', 'cpp_std=c++20', 'c_std=gnu11', 'warning_level=2'])
 
@@ -69,11 +70,11 @@ vramshim_library = shared_library('vramshim', shim_sources,
   ],
   link_depends: 'shim/exports.map',
   install: true)
-install_headers('shim/vramshim.h')
 
-libdir_from_bindir = run_command('realpath', '-sm',
-  '--relative-to', get_option('prefix') / get_option('bindir'),
-  get_option('prefix') / get_option('libdir'), check: true).stdout().strip()
+prefix = get_option('prefix')
+relative_path = ['realpath', '-sm', '--relative-to']
+libdir_from_bindir = run_command(relative_path,
+  prefix / get_option('bindir'), prefix / get_option('libdir'), check: true).stdout().strip()
 command_base = declare_dependency(dependencies: [base, json], compile_args: [
   '-DVRAMSHIM_VERSION="@0@"'.format(meson.project_version()),
   '-DVRAMSHIM_LIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),
@@ -84,6 +85,7 @@ vramshim_command = executable('vramshim', 'cli/main.cpp',
   dependencies: command_base,
   override_options: 'optimization=0',  # only flags are parsed there, and CLI11 is slow to optimise
   install: true)
+subdir('packaging')
 
 if get_option('tests')
   subdir('tests')

@@ -7,6 +7,7 @@
 #include "cli/command.h"
 #include "cli/doctor/flags.h"
 #include "cli/group/flags.h"
+#include "cli/manual/flags.h"
 #include "cli/replay/flags.h"
 #include "cli/report/flags.h"
 #include "cli/run/flags.h"
@@ -20,6 +21,7 @@ std::string usage_error(CLI::App& app, const CLI::ParseError& error, const std::
   }
   std::string names;
   for (const CLI::App* command : app.get_subcommands({})) {
+    if (command->get_group().empty()) continue;  // hidden
     names += (names.empty() ? "" : ", ") + command->get_name();
   }
   return fmt::format("{}: give one of {}; see vramshim --help",
@@ -37,6 +39,7 @@ int run_command_line(std::vector<std::string> words) {
   add_replay_command(app);
   add_group_commands(app);
   add_doctor_command(app);
+  add_manual_command(app);
   app.require_subcommand(1);
 
   try {

@@ -6,7 +6,12 @@ BUILD_DIR=$(realpath -m "${BUILD_DIR:-$root/build}")
 export BUILD_DIR
 cd "$root" || exit
 
+# shellcheck disable=SC2034
+deps=$root/.deps
+
 in_ci() { [[ ${CI:-} == true ]]; }
+say() { echo "${0##*/}: $*" >&2; }
+fail() { say "$*" && exit 1; }
 
 # Runs a command, and shows its output only if it fails.
 quietly() {
@@ -16,10 +21,30 @@ quietly() {
   return 1
 }
 
+# configure_in FOLDER OPTION...
 # Configures again each time, since scripts/setup may have installed another vendor's headers.
+configure_in() {
+  local options=("${@:2}")
+  if [[ -f $1/build.ninja ]]; then options+=(--reconfigure); fi
+  quietly meson setup "${options[@]}" "$1"
+}
+
 configure() {
   local options=(-Dtests=true)
   if in_ci; then options+=(-Dwerror=true); fi
-  if [[ -f $BUILD_DIR/build.ninja ]]; then options+=(--reconfigure); fi
-  quietly meson setup "${options[@]}" "$BUILD_DIR"
+  configure_in "$BUILD_DIR" "${options[@]}"
+}
+
+# compile_in FOLDER TARGET...
+compile_in() { quietly ninja -C "$1" -j "${JOBS:-$(nproc)}" "${@:2}"; }
+
+# The project's header-only libraries and HIP's headers, in a folder that a compiler with a sysroot
+# of its own can search without meeting this system's C library.
+link_portable_headers() {
+  local name
+  mkdir -p "$1"
+  for name in fmt nlohmann CLI boost tsl protozero catch2; do
+    ln -sfn "/usr/include/$name" "$1/$name"
+  done
+  if [[ -d /usr/include/hip ]]; then ln -sfn /usr/include/hip "$1/hip"; fi
 }
