@@ -32,11 +32,12 @@ size_t add_stack(Tables& tables, Fields& fields) {
 
 }  // namespace
 
-Process read_process(Fields fields) {
+Process decode_process(Fields fields) {
   Process process;
   process.pid = read_int(fields);
   if (const int rank = read_int_or_minus_one(fields); rank >= 0) process.rank = rank;
   process.start = static_cast<Nanoseconds>(fields.number_below(time_limit));
+  process.run_start = static_cast<Nanoseconds>(fields.number());
   process.host = fields.text();
   process.command.resize(fields.count());
   for (std::string& argument : process.command) argument = fields.text();

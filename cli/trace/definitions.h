@@ -10,7 +10,7 @@ namespace vramshim::trace {
 constexpr uint64_t time_limit = uint64_t{1} << 62;
 
 // Both throw Damage.
-Process read_process(Fields fields);
+Process decode_process(Fields fields);
 // Returns about how much memory that took. It passes over a type that it does not know.
 size_t add_definition(Tables& tables, RecordType type, Fields fields);
 

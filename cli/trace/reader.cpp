@@ -76,12 +76,16 @@ class EventDecoder {
   Address address_ = 0;
 };
 
-Tables read_records(InputFile& file, RecordReader& records, const Visit& visit) {
-  Tables tables;
+Process first_record(InputFile& file, RecordReader& records) {
   const Record first = records.next();
   if (first.type == RecordType::unwritten) file.fail("is cut off before its first record");
   if (first.type != RecordType::process) Fields::fail("it does not begin with its process");
-  tables.process = read_process(Fields(first.body));
+  return decode_process(Fields(first.body));
+}
+
+Tables read_records(InputFile& file, RecordReader& records, const Visit& visit) {
+  Tables tables;
+  tables.process = first_record(file, records);
 
   EventDecoder events(tables);
   size_t table_bytes = 0;
@@ -124,17 +128,26 @@ Tables read_records(InputFile& file, RecordReader& records, const Visit& visit) 
   }
 }
 
-}  // namespace
-
-Tables read(const std::string& path, const Visit& visit) {
+template <class Use>
+auto with_records(const std::string& path, const Use& use) {
   InputFile file(path);
   RecordReader records(file);
   try {
-    return read_records(file, records, visit);
+    return use(file, records);
   } catch (const Damage& damage) {
     file.fail("is corrupt at byte " + std::to_string(records.record_start()) + ": " +
               damage.what());
   }
 }
+
+}  // namespace
+
+Tables read(const std::string& path, const Visit& visit) {
+  return with_records(path, [&](InputFile& file, RecordReader& records) {
+    return read_records(file, records, visit);
+  });
+}
+
+Process read_process(const std::string& path) { return with_records(path, first_record); }
 
 }  // namespace vramshim::trace

@@ -15,7 +15,8 @@ struct Process {
   std::optional<int> rank;
   std::string host;
   std::vector<std::string> command;
-  Nanoseconds start = 0;  // of tracing, by the wall clock
+  Nanoseconds start = 0;      // of tracing, by the wall clock
+  Nanoseconds run_start = 0;  // the same for the processes that one command started
 };
 
 struct Module {
@@ -74,5 +75,8 @@ struct Event {
 // Throws a CommandError that names the file and the fault. The tables grow as it reads, and it
 // shows progress on a terminal.
 Tables read(const std::string& path, const std::function<void(const Tables&, const Event&)>& visit);
+
+// Reads only the first record, and throws as `read` does.
+Process read_process(const std::string& path);
 
 }  // namespace vramshim::trace

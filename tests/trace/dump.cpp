@@ -89,6 +89,7 @@ std::string show_tables(const trace::Tables& tables) {
                  {"host", quoted(process.host)},
                  {"command", list(process.command, quoted)},
                  {"start", to_string(process.start)},
+                 {"run_start", to_string(process.run_start)},
                  {"devices", list(tables.devices, show_device)},
                  {"modules", list(tables.modules, show_module)},
                  {"frames", list(tables.frames, show_frame)},

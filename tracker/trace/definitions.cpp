@@ -8,14 +8,14 @@
 
 namespace vramshim::trace {
 
-void define_process(RecordWriter& records, Nanoseconds start) {
+void define_process(RecordWriter& records, Nanoseconds start, Nanoseconds run_start) {
   constexpr size_t most_arguments = longest_body / Body::longest_text - 2;
   std::vector<std::string> command = command_line();
   command.resize(std::min(command.size(), most_arguments));
 
   Body body;
   body.number(getpid()).number(std::max(launcher_rank().value_or(-1), -1) + uint64_t{1});
-  body.number(start).text(host_name()).number(command.size());
+  body.number(start).number(run_start).text(host_name()).number(command.size());
   for (const std::string& argument : command) body.text(argument);
   records.add(RecordType::process, body);
 }

@@ -10,8 +10,8 @@
 
 namespace vramshim::trace {
 
-// `start` is by the wall clock.
-void define_process(RecordWriter& records, Nanoseconds start);
+// Both times are by the wall clock.
+void define_process(RecordWriter& records, Nanoseconds start, Nanoseconds run_start);
 void define_device(RecordWriter& records, const DeviceIdentity& device);
 
 // A trace numbers stacks, frames and modules in the order in which it first needs them.

@@ -68,7 +68,7 @@ void Recorder::add_device(const Account& account) {
   if (!std::exchange(has_begun_, true)) {
     const Unnoticed unnoticed;
     records_.create(place_);
-    define_process(records_, start_);
+    define_process(records_, start_, place_.run_start);
     log(LogLevel::info, "writing the trace to '{}'", path());
   }
   define_device(records_, account.device);
