@@ -101,6 +101,7 @@ class Builder:
         else:
             raise BuildError("no Google Benchmark: run scripts/setup bench, or bring .deps/bench")
         objects = self._compile(_HARNESS, include)
+        objects += self._compile(["sites.cpp"], ["-g"])  # so that a report has lines to look up
         self._make("bench", [*self.cxx, *objects, self.driver, *link, "-pthread", "-ldl"])
 
     def _rmm(self) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 # Counting starts where the program says, and names and lines are written out in full.
@@ -17,13 +18,12 @@ COMMAND = [
 ]
 
 
-def instructions_by_object(text: str) -> Counter[str]:
-    """Instructions executed in each shared object itself, by file name."""
+def _instructions_by(text: str, positions: tuple[str, ...]) -> Counter[str]:
     counts: Counter[str] = Counter()
     current, is_call = "", False
     for line in text.splitlines():
-        if line.startswith("ob="):
-            current = Path(line[3:]).name
+        if line.startswith(positions):
+            current = line[3:]
         elif line.startswith("calls="):
             is_call = True  # the next line is the callee's cost, which is listed under the callee
         elif line[:1].isdigit():
@@ -32,6 +32,17 @@ def instructions_by_object(text: str) -> Counter[str]:
                 counts[current] += int(fields[1])
             is_call = False
     return counts
+
+
+def instructions_by_object(text: str) -> Counter[str]:
+    """Instructions executed in each shared object itself, by file name."""
+    return Counter({Path(path).name: n for path, n in _instructions_by(text, ("ob=",)).items()})
+
+
+def instructions_in_folders(text: str, folders: Sequence[str]) -> int:
+    """Those compiled from source files in the folders, inlined or not."""
+    counts = _instructions_by(text, ("fl=", "fi=", "fe="))
+    return sum(n for path, n in counts.items() if any(folder in path for folder in folders))
 
 
 def own_instructions(text: str) -> int:

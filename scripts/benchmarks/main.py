@@ -19,7 +19,15 @@ from .build import Builder, BuildError
 from .chart import chart
 from .measure import FULL, ON_GPU, OUT_OF_MEMORY, OUT_OF_TIME, QUICK, Bench
 from .results import Results
-from .session import GPU_MEASURES, HOST_MEASURES, Selection, Session, model_hits, preloadable
+from .session import (
+    FIXED_MEASURES,
+    GPU_MEASURES,
+    HOST_MEASURES,
+    Selection,
+    Session,
+    model_hits,
+    preloadable,
+)
 
 BUILD = Path(os.environ.get("BUILD_DIR") or ROOT / "build").resolve()
 PAGE = ROOT / "docs/performance.md"
@@ -41,6 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--measures", "-m", metavar="LIST", help=f"of: {', '.join(HOST_MEASURES)}, programs (GPU)")
     add("--traces", type=Path, metavar="FOLDER", help="also replay each *.trace in it")
     add("--library", type=Path, help="the shim (default: build it in $BUILD_DIR or build/)")
+    add("--command", type=Path, help="vramshim, for the report (default: beside the shim)")
     add("--quick", action="store_true", help="short runs; unless told, one mode and few workloads")
     add("--gpu", action="store_true", help="use the real driver, not the do-nothing one")
     add("--seconds", type=float, default=math.inf, help="stop measuring after this long")
@@ -59,7 +68,7 @@ def select(options: argparse.Namespace) -> Selection:
     if unknown := set(measures) - set(known):
         raise ValueError(f"{min(unknown)} is none of: {', '.join(known)}")
     if options.workloads and not options.measures:
-        measures = [measure for measure in known if measure not in ("bystander", "programs")]
+        measures = [measure for measure in known if measure not in (*FIXED_MEASURES, "programs")]
     workloads = plan.workloads(options.traces)
     if options.traces and not any(workload.is_trace for workload in workloads):
         raise ValueError(f"{options.traces} has no *.trace file")
@@ -86,11 +95,17 @@ def describe_gpu(device: dict[str, str]) -> str:
     return f"{device['name']}, CUDA driver version {device['driver version']}"
 
 
-def build_library() -> Path:
+def build_target(name: str) -> Path:
     if not (BUILD / "build.ninja").exists():
         subprocess.run(["meson", "setup", BUILD, ROOT], stdout=subprocess.DEVNULL, check=True)
-    subprocess.run(["ninja", "-C", BUILD, "libvramshim.so"], stdout=sys.stderr, check=True)
-    return BUILD / "libvramshim.so"
+    subprocess.run(["ninja", "-C", BUILD, name], stdout=sys.stderr, check=True)
+    return BUILD / name
+
+
+def find_command(options: argparse.Namespace, selection: Selection) -> Path:
+    if options.command or options.library:
+        return Path(options.command or options.library.with_name("vramshim")).resolve()
+    return build_target("vramshim") if "report" in selection.measures else BUILD / "vramshim"
 
 
 def command_line(options: argparse.Namespace) -> str:
@@ -109,7 +124,7 @@ def measure(options: argparse.Namespace) -> Results:
     if not options.no_setup and subprocess.run([ROOT / "scripts/setup", "bench"]).returncode:
         print("bench: scripts/setup failed; going on with what is here", file=sys.stderr)
     with tempfile.TemporaryDirectory(prefix="bench-") as work:
-        library = preloadable(options.library or build_library(), Path(work))
+        library = preloadable(options.library or build_target("libvramshim.so"), Path(work))
         builder = Builder(options.output / ("gpu" if device else "host"), device.get("driver"))
         builder.build(selection.files())
         for name, reason in builder.absent.items():
@@ -118,7 +133,7 @@ def measure(options: argparse.Namespace) -> Results:
             print(f"bench: leaving out {name}: {reason}", file=sys.stderr)
         effort = QUICK if options.quick else ON_GPU if device else FULL
         bench = Bench(builder.folder, library, effort, not device, deadline)
-        results = Session(bench, builder, selection).run()
+        results = Session(bench, builder, selection, find_command(options, selection)).run()
     gpu = {"GPU": describe_gpu(device)} if device else {}
     results.about = {"Command": f"`{command_line(options)}`", **gpu, **results.about}
     results.model_hits = model_hits(options.traces)

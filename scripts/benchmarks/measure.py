@@ -29,9 +29,10 @@ class Effort:
     operations: int  # over which host memory is watched
     starts: int
     turns: int = 1  # processes, for each time that decides a target
+    events: int = 100_000  # in the trace that is reported on
 
 
-FULL = Effort(5, 0.03, 2, 100_000_000, 500, 7)
+FULL = Effort(5, 0.03, 2, 100_000_000, 500, 7, 10_000_000)
 ON_GPU = Effort(3, 0.02, 0.3, 0, 0)
 QUICK = Effort(1, 0.02, 0.5, 2_000_000, 50)
 
@@ -111,8 +112,12 @@ class Bench:
     def time(self, allocator: Allocator, workload: Workload) -> Figures:
         return self.times(allocator, [workload])[0]
 
+    def profile(self, allocator: Allocator, workload: Workload) -> Path:
+        """Where `instructions` leaves callgrind's output."""
+        return self.folder / "callgrind" / f"{allocator.name}.{workload.name.replace('/', '-')}"
+
     def instructions(self, allocator: Allocator, workload: Workload) -> Figures:
-        profile = self.folder / "callgrind" / f"{allocator.name}.{workload.name.replace('/', '-')}"
+        profile = self.profile(allocator, workload)
         profile.parent.mkdir(exist_ok=True)
         # The limit on the warm-up is for the peers: the shim's counts must not depend on a clock.
         seconds = self.effort.warm_up_seconds if allocator.is_peer else 30
@@ -169,7 +174,10 @@ class Bench:
         return {"each": (measured["live_bytes"] - driver) / workload.live}
 
     def growth(self, allocator: Allocator, workload: Workload) -> Figures:
-        command = self._command("memory", allocator, self.effort.operations, workload)
+        return self.operate(allocator, workload, self.effort.operations)
+
+    def operate(self, allocator: Allocator, workload: Workload, operations: int) -> Figures:
+        command = self._command("memory", allocator, operations, workload)
         return self.run(command, self.environment(allocator))[0]
 
     def bystander(self, shim: Allocator) -> dict[str, Figures]:

@@ -14,11 +14,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .build import CORES, Builder
+from .features import FEATURES, Features
 from .measure import Bench, Figures
 from .plan import DEFAULT, NATIVE, PAIR_BYTES, Allocator, Workload
 from .results import Results
 
-HOST_MEASURES = ("instructions", "hits", "caps", "memory", "growth", "time", "bystander")
+# These bring their own workloads and settings.
+FIXED_MEASURES = ("bystander", *FEATURES)
+HOST_MEASURES = ("instructions", "hits", "caps", "memory", "growth", "time", *FIXED_MEASURES)
 GPU_MEASURES = ("time", "programs")
 PROGRAMS = ("sort_reduce", "image_pipeline")
 
@@ -32,8 +35,10 @@ class Selection:
     def files(self) -> list[str]:
         """What must be built, slowest first."""
         names = list(PROGRAMS) if "programs" in self.measures else []
+        if set(self.measures) - {"programs", *FIXED_MEASURES}:
+            names += [a.calls for a in self.allocators if a.is_peer]
         if set(self.measures) - {"programs", "bystander"}:
-            names += [a.calls for a in self.allocators if a.is_peer] + ["bench"]
+            names.append("bench")
         return names + (["bystander"] if "bystander" in self.measures else [])
 
     def allocators_for(self, measure: str) -> list[Allocator]:
@@ -84,8 +89,9 @@ def decides_a_target(allocator: Allocator, workload: Workload) -> bool:
 
 
 class Session:
-    def __init__(self, bench: Bench, builder: Builder, selection: Selection) -> None:
+    def __init__(self, bench: Bench, builder: Builder, selection: Selection, command: Path) -> None:
         self.bench = bench
+        self.features = Features(bench, command)
         self.selection = selection
         self.results = Results(not bench.is_null, describe_machine(builder), dict(builder.absent))
         if "instructions" in selection.measures and not shutil.which("valgrind"):
@@ -114,6 +120,9 @@ class Session:
         for measure in self.selection.measures:
             if measure == "bystander":
                 for name, figures in self.bench.bystander(DEFAULT).items():
+                    self.results.add(measure, name, DEFAULT.name, figures)
+            elif measure in FEATURES:
+                for name, figures in getattr(self.features, measure.replace("-", "_"))().items():
                     self.results.add(measure, name, DEFAULT.name, figures)
             else:
                 self._each_in_a_process(

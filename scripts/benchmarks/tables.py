@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from gpu_check.report import table
 
+from .features import FRAMES
 from .measure import OUT_OF_MEMORY, OUT_OF_TIME, TIGHT_CAP, Figures
 from .plan import ALLOCATORS, MIB
 from .results import Results
@@ -36,6 +37,34 @@ GRIDS: dict[str, tuple[str, Callable[[Figures], str]]] = {
     "memory": ("Host bytes per live block", lambda figures: f"{figures['each']:,.0f}"),
     "growth": ("Growth of host memory over many operations", _growth),
     "programs": ("Whole programs: microseconds per pass", lambda figures: _number(figures["us"])),
+}
+
+# By measure: its heading, and the title and format of each figure.
+FEATURE_TABLES = {
+    "profiling": (
+        f"Stacks of {FRAMES} frames and the trace: added to an allocation and its free",
+        {
+            "stacks": ("Stacks, ns", ",.0f"),
+            "trace": ("Trace, ns", ",.0f"),
+            "both": ("Both, ns", ",.0f"),
+            "instructions": ("Both, instructions", ",.0f"),
+            "off": ("Off, instructions", ",.0f"),
+        },
+    ),
+    "trace-size": ("Size of a trace", {"each": ("Bytes per allocation or free", ".1f")}),
+    "report": (
+        "`vramshim report --html`",
+        {
+            "events": ("Events", ",.0f"),
+            "seconds": ("Seconds", ".1f"),
+            "memory_mb": ("Memory, MB", ",.0f"),
+            "page_mb": ("Page, MB", ".2f"),
+        },
+    ),
+    "group": (
+        "A hit in a group, against a process alone",
+        {"time": ("Time", ".2f"), "instructions": ("Instructions", ".2f")},
+    ),
 }
 
 
@@ -86,6 +115,18 @@ def _bystander(results: Results) -> str:
     return table("Action", rows)
 
 
+def _columns(results: Results, measure: str, columns: Mapping[str, tuple[str, str]]) -> str:
+    rows = {}
+    for name, row in results.figures[measure].items():
+        figures = row["default"]
+        missing = "failed" if "error" in figures else ""
+        rows[name] = {
+            title: format(figures[key], form) if key in figures else missing
+            for key, (title, form) in columns.items()
+        }
+    return table("Workload", rows)
+
+
 def targets(host: Results | None, gpu: Results | None, only_measured: bool = False) -> str:
     rows = {}
     for target in TARGETS:
@@ -109,6 +150,9 @@ def details(results: Results) -> str:
         sections["Under a cap, in multiples of the native peak"] = _caps(results)
     if "bystander" in results.figures:
         sections["A process that uses no GPU: nanoseconds"] = _bystander(results)
+    for name, (title, columns) in FEATURE_TABLES.items():
+        if name in results.figures:
+            sections[title] = _columns(results, name, columns)
     parts = [about(results), *([] if results.on_gpu else [HOST_ONLY])]
     return "\n\n".join(parts + [f"### {title}\n\n{text}" for title, text in sections.items()])
 

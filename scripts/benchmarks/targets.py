@@ -108,6 +108,23 @@ def _added(prefix: str, unit_ns: float) -> Callable[[Results], Cases]:
     return cases
 
 
+def _all_of(measure: str, *keys: str) -> Callable[[Results], Cases]:
+    """Each workload that the measure ran, and each of these figures of it."""
+    return lambda results: {
+        name if len(keys) == 1 else f"{name}, {key}": results.get(measure, name, "default", key)
+        for name in results.workloads(measure)
+        for key in keys
+    }
+
+
+def _report(key: str) -> Callable[[Results], Cases]:
+    return lambda results: {
+        "": results.get("report", name, "default", key)
+        for name in results.workloads("report")
+        if (results.get("report", name, "default", "events") or 0) >= 1e7
+    }
+
+
 def _speed_up(ours: str, theirs: str, smallest: int = 0) -> Callable[[Results], Cases]:
     return lambda results: {
         name: _ratio(results.get("time", name, theirs), results.get("time", name, ours))
@@ -138,6 +155,16 @@ TARGETS = [
            _each("caps", key="smallest")),
     Target("No GPU in use: time added to a start", "at most", 0.3, " ms", 2, _added("start", 1e6)),
     Target("No GPU in use: time added to a `dlsym`", "at most", 20, " ns", 1, _added("dlsym", 1)),
+    Target("Stacks of 20 frames and the trace: time added to an allocation and its free",
+           "at most", 1000, " ns", 0, _all_of("profiling", "both")),
+    Target("Stacks and the trace when off: their instructions", "at most", 0, "", 0,
+           _all_of("profiling", "off")),
+    Target("Size of a trace, per event", "at most", 32, " B", 1, _all_of("trace-size", "each")),
+    Target("Report on 10 million events: time", "at most", 10, " s", 1, _report("seconds")),
+    Target("Report on 10 million events: memory", "at most", 500, " MB", 0, _report("memory_mb")),
+    Target("Report on 10 million events: its page", "at most", 10, " MB", 2, _report("page_mb")),
+    Target("A hit in a group, against a process alone", "at most", 1.1, "x", 2,
+           _all_of("group", "time", "instructions")),
     Target("GPU: pairs of 2 MiB or more, speed against native", "at least", 100, "x", 1,
            _speed_up("default", "native", 2 * MIB), needs_gpu=True),
     Target("GPU: pairs of any size, speed against native", "at least", 1, "x", 2,

@@ -16,9 +16,10 @@ class Workload {
   virtual size_t warm_rounds() const { return 3; }
 };
 
-// pair/BYTES, random/LIVE, streams/COUNT, growing, batches, threads/COUNT, handoff/COUNT or
-// trace/PATH.
+// pair/BYTES, random/LIVE, streams/COUNT, growing, batches, threads/COUNT, handoff/COUNT,
+// sites/COUNT or trace/PATH.
 std::unique_ptr<Workload> make_workload(const std::string& name);
 
 std::unique_ptr<Workload> make_trace(const std::string& path);
+std::unique_ptr<Workload> make_sites(size_t count);
 std::unique_ptr<Workload> make_threads(size_t count, bool hands_off);

@@ -3,29 +3,10 @@
 #include <vector>
 
 #include "device.h"
+#include "random.h"
 #include "workload.h"
 
 namespace {
-
-// Xorshift: the same sequence for every allocator, at a few instructions a number.
-class Random {
- public:
-  size_t below(size_t limit) {
-    state_ ^= state_ << 13;
-    state_ ^= state_ >> 7;
-    state_ ^= state_ << 17;
-    return ((state_ >> 32) * limit) >> 32;
-  }
-
-  // From 256 B to 32 KiB, each octave as likely as the next. A million of them take 7 GiB.
-  size_t size() {
-    const size_t octave = size_t{256} << below(7);
-    return octave + below(octave);
-  }
-
- private:
-  uint64_t state_ = 0x9e3779b97f4a7c15;
-};
 
 class Pairs : public Workload {
  public:
@@ -143,6 +124,7 @@ std::unique_ptr<Workload> make_workload(const std::string& name) {
     if (kind == "pair") return std::make_unique<Pairs>(number);
     if (kind == "random") return std::make_unique<Churn>(number, 1);
     if (kind == "streams") return std::make_unique<Churn>(1000, number);
+    if (kind == "sites") return make_sites(number);
     if (kind == "threads" || kind == "handoff") return make_threads(number, kind == "handoff");
   }
   fail("no such workload: " + name);
