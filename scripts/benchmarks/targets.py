@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Optional
 
+from .features import MANY_SITES
 from .plan import COUNTED_PAIRS, MIB, PAIR_BYTES, PEERS
 from .results import Results
 
@@ -118,11 +119,11 @@ def _all_of(measure: str, *keys: str) -> Callable[[Results], Cases]:
 
 
 def _report(key: str) -> Callable[[Results], Cases]:
-    return lambda results: {
-        "": results.get("report", name, "default", key)
-        for name in results.workloads("report")
-        if (results.get("report", name, "default", "events") or 0) >= 1e7
-    }
+    def cases(results: Results) -> Cases:
+        enough = (results.get("report", MANY_SITES, "default", "events") or 0) >= 1e7
+        return {"": results.get("report", MANY_SITES, "default", key) if enough else None}
+
+    return cases
 
 
 def _speed_up(ours: str, theirs: str, smallest: int = 0) -> Callable[[Results], Cases]:

@@ -179,8 +179,10 @@ def test_a_bad_path_costs_one_warning(cuda, tmp_path, path, cause):
 
 
 @pytest.mark.parametrize("limit", [10, 1000, 100_000])
-def test_a_file_that_cannot_grow_costs_one_warning(cuda, tmp_path, limit):
-    (warning,) = cuda.same([TRACING, "keep-errno", limit], TRACE="t.trace", STATS="off").messages
+def test_a_file_that_cannot_grow_costs_one_warning(hip, tmp_path, limit):
+    # Not on CUDA, whose simulator keeps device memory in files.
+    command = [TRACING.with_name(f"tracing-{hip.name}"), "keep-errno", limit]
+    (warning,) = hip.shimmed(command, TRACE="t.trace", STATS="off").messages
     assert "File too large" in warning
     if limit > 10:
         assert Trace(tmp_path / "t.trace").was_stopped

@@ -29,9 +29,9 @@ static void reuse_descriptors(char** arguments) {
 
 // The largest file that it may write, or 0.
 static void keep_errno(char** arguments) {
+  start_device(0);
   const struct rlimit limit = {number(arguments[0]), number(arguments[0])};
   if (limit.rlim_max != 0) CHECK(setrlimit(RLIMIT_FSIZE, &limit));
-  start_device(0);
   int changes = 0;
   for (int n = 0; n < MANY_PAIRS; n++) {
     errno = EDOM;
