@@ -19,6 +19,10 @@ struct Profile {
     std::string library;   // the binary's file name; for Python, the package or the script
     bool is_python = false;
     bool is_inlined = false;  // into the next frame of its site
+    bool is_own = false;      // the user's code, and not an installed library's or its headers'
+    uint64_t address = 0;     // in the binary; given only for a named function without a line
+
+    auto operator<=>(const Location&) const = default;
   };
 
   // A call stack that allocates. It is the same site in every process.
@@ -39,6 +43,7 @@ struct Profile {
       count += other.count;
       return *this;
     }
+    bool operator==(const Held&) const = default;
   };
 
   struct Figures {
@@ -48,6 +53,16 @@ struct Profile {
     Held leaked;            // live at the trace's end, or abandoned
     Held abandoned;         // the part of `leaked` that was live when its context ended
     Held allocated;         // over the whole run
+
+    Figures& operator+=(const Figures& other) {
+      at_peak += other.at_peak;
+      at_failure += other.at_failure;
+      at_first_failure += other.at_first_failure;
+      leaked += other.leaked;
+      abandoned += other.abandoned;
+      allocated += other.allocated;
+      return *this;
+    }
   };
 
   struct SiteUse : Figures {

@@ -1,0 +1,130 @@
+#include "cli/report/site_list.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "cli/report/names.h"
+
+namespace vramshim::report {
+
+SiteList::SiteList(const Profile& profile, const Style& style, Lines& lines)
+    : profile_(profile), style_(style), lines_(lines) {
+  std::error_code ignored;
+  working_folder_ = std::filesystem::current_path(ignored) / "";
+}
+
+std::vector<uint32_t> SiteList::shown_frames(uint32_t site) const {
+  const auto& [frames, own] = profile_.sites[site];
+  const bool shows_all = style_.libraries || !profile_.locations[frames[own]].is_own;
+  // Else a library's frames would use up the depth before the user's own began.
+  size_t shown_from_own = 0;
+  std::vector<uint32_t> shown;
+  for (size_t index = 0; index < frames.size() && shown_from_own < style_.depth; ++index) {
+    if (!shows_all && !profile_.locations[frames[index]].is_own) continue;
+    shown.push_back(frames[index]);
+    if (index >= own) ++shown_from_own;
+  }
+  return shown;
+}
+
+// The binary that made the call, and the Python package that led there.
+std::string SiteList::library_of(uint32_t site) const {
+  const std::vector<uint32_t>& frames = profile_.sites[site].frames;
+  const Profile::Location& caller = profile_.locations[frames.front()];
+  if (caller.is_python) return caller.library;
+  for (const uint32_t frame : frames) {
+    const Profile::Location& location = profile_.locations[frame];
+    if (location.is_python) return fmt::format("{} ({})", location.library, caller.library);
+  }
+  return caller.library;
+}
+
+std::string SiteList::describe(const Profile::Location& location) const {
+  std::string text = location.is_python || location.function.starts_with('[')
+                         ? location.function
+                         : short_name(location.function);
+  if (!location.file.empty()) {
+    std::string_view file = location.file;
+    if (working_folder_.size() > 1 && file.starts_with(working_folder_)) {
+      file.remove_prefix(working_folder_.size());
+    }
+    text += fmt::format("  {}", file);
+    if (location.line > 0) text += fmt::format(":{}", location.line);
+  } else if (location.address != 0) {
+    text += fmt::format("  {}+{:#x}", location.library, location.address);
+  }
+  return location.is_inlined ? text + " (inlined)" : text;
+}
+
+void SiteList::add_stack(const std::string& figures, uint32_t site) {
+  const std::vector<uint32_t> frames = shown_frames(site);
+  const Profile::Location& first = profile_.locations[frames.front()];
+  const std::string library = library_of(site);
+  const bool is_indirect = first.is_own && library != first.library;
+  lines_.add("{}  {}{}", figures, describe(first), is_indirect ? ", through " + library : "");
+  for (const uint32_t frame : std::span(frames).subspan(1)) {
+    lines_.add("{}    from {}", std::string(figures.size(), ' '),
+               describe(profile_.locations[frame]));
+  }
+}
+
+void SiteList::add_sites(Uses uses, Figure figure) {
+  // Sites that differ only in frames that are not shown make one row.
+  std::map<std::pair<std::vector<uint32_t>, std::string>, size_t> row_numbers;
+  std::vector<std::pair<Profile::Held, uint32_t>> rows;
+  Profile::Held total;
+  for (const Profile::SiteUse& use : uses) {
+    if ((use.*figure).count == 0) continue;
+    const auto [entry, is_new] =
+        row_numbers.try_emplace({shown_frames(use.site), library_of(use.site)}, rows.size());
+    if (is_new) rows.emplace_back(Profile::Held(), use.site);
+    rows[entry->second].first += use.*figure;
+    total += use.*figure;
+  }
+  const auto weight = [figure](const Profile::Held& held) {
+    return figure == &Profile::Figures::allocated ? held.count : held.bytes;
+  };
+  std::ranges::sort(rows, {},
+                    [&](const auto& row) { return std::pair(~weight(row.first), row.second); });
+
+  const size_t digits = std::to_string(total.count).size();
+  const auto figures = [&](const Profile::Held& held) {
+    const double share = static_cast<double>(weight(held)) /
+                         static_cast<double>(std::max<uint64_t>(weight(total), 1));
+    return fmt::format("  {:>3.0f}% {:>9} in {:<{}}", 100 * share, format_size(held.bytes),
+                       held.count, digits);
+  };
+  Profile::Held rest;
+  for (size_t index = 0; index < rows.size(); ++index) {
+    if (index < style_.top) {
+      add_stack(figures(rows[index].first), rows[index].second);
+    } else {
+      rest += rows[index].first;
+    }
+  }
+  if (rest.count == 0) return;
+  lines_.add("{}  {} (see --top)", figures(rest), counted(rows.size() - style_.top, "more site"));
+}
+
+void SiteList::add_libraries(Uses uses) {
+  std::map<std::string, Profile::Figures> by_name;
+  for (const Profile::SiteUse& use : uses) by_name[library_of(use.site)] += use;
+  std::vector<std::pair<std::string, Profile::Figures>> libraries(by_name.begin(), by_name.end());
+  std::ranges::stable_sort(libraries, std::greater(),
+                           [](const auto& library) { return library.second.at_peak.bytes; });
+  if (libraries.size() - 1 > style_.top) {
+    for (size_t index = style_.top + 1; index < libraries.size(); ++index) {
+      libraries[style_.top].second += libraries[index].second;
+    }
+    libraries[style_.top].first = counted(libraries.size() - style_.top, "other");
+    libraries.resize(style_.top + 1);
+  }
+  std::vector<std::vector<std::string>> rows{{"", "at the peak", "not freed", "allocations"}};
+  for (const auto& [name, figures] : libraries) {
+    rows.push_back({name, format_size(figures.at_peak.bytes), format_size(figures.leaked.bytes),
+                    std::to_string(figures.allocated.count)});
+  }
+  lines_.add_table(rows, 1);
+}
+
+}  // namespace vramshim::report

@@ -1,0 +1,34 @@
+// Lists of sites and of libraries, for the text report.
+#pragma once
+
+#include <span>
+
+#include "cli/report/text.h"
+#include "cli/report/words.h"
+
+namespace vramshim::report {
+
+class SiteList {
+ public:
+  using Uses = std::span<const Profile::SiteUse>;
+  using Figure = Profile::Held Profile::Figures::*;
+
+  SiteList(const Profile& profile, const Style& style, Lines& lines);
+
+  // The largest first, by bytes; for `allocated`, by count.
+  void add_sites(Uses uses, Figure figure);
+  void add_stack(const std::string& figures, uint32_t site);
+  void add_libraries(Uses uses);
+
+ private:
+  std::vector<uint32_t> shown_frames(uint32_t site) const;
+  std::string library_of(uint32_t site) const;
+  std::string describe(const Profile::Location& location) const;
+
+  const Profile& profile_;
+  const Style& style_;
+  Lines& lines_;
+  std::string working_folder_;  // with its last slash
+};
+
+}  // namespace vramshim::report

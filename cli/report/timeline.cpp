@@ -1,0 +1,45 @@
+#include "cli/report/timeline.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace vramshim::report {
+
+void Timeline::Span::extend(const Span& later) {
+  const auto charged = [](const Point& point) { return point.live + point.cached; };
+  if (later.most_live.live > most_live.live) most_live = later.most_live;
+  if (charged(later.most_charged) > charged(most_charged)) most_charged = later.most_charged;
+  last = later.last;
+}
+
+void Timeline::append(const Span& span) {
+  if (!spans_.empty() && spans_.back().last.time >> width_bits_ == span.last.time >> width_bits_) {
+    spans_.back().extend(span);
+  } else {
+    spans_.push_back(span);
+  }
+}
+
+void Timeline::add(const Profile::Sample& sample) {
+  const Point point{sample, ++added_};
+  append({point, point, point});
+  while (spans_.size() > most_spans_) {
+    ++width_bits_;
+    for (const Span& span : std::exchange(spans_, {})) append(span);
+  }
+}
+
+std::vector<Profile::Sample> Timeline::samples() const {
+  std::vector<Profile::Sample> samples;
+  uint64_t latest = 0;
+  for (const Span& span : spans_) {
+    std::array points{span.most_live, span.most_charged, span.last};
+    std::ranges::sort(points, {}, &Point::serial);
+    for (const Point& point : points) {
+      if (std::exchange(latest, point.serial) != point.serial) samples.push_back(point);
+    }
+  }
+  return samples;
+}
+
+}  // namespace vramshim::report
