@@ -27,7 +27,7 @@ struct Holding {
 };
 
 // One table for each thread slot, so that threads with the same stack share no counter.
-using Holdings = std::array<DigestTable<Holding, 2048>, thread_slots>;
+using Holdings = std::array<DigestTable<Holding, 8192>, thread_slots>;
 
 constinit std::atomic<Holdings*> all_holdings = nullptr;
 

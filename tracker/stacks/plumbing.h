@@ -35,9 +35,8 @@ inline bool is_plumbing_module(std::string_view path) {
 
 // `function` is demangled, with or without its result type and parameters.
 inline bool is_plumbing_function(std::string_view function) {
-  for (const std::string_view result : {"cudaError ", "cudaError_t ", "hipError_t "}) {
-    if (function.starts_with(result)) function.remove_prefix(result.size());
-  }
+  const size_t after_result = function.substr(0, function.find_first_of("<(")).rfind(' ') + 1;
+  function.remove_prefix(after_result);
   // A static CUDA runtime and the vendors' inline wrappers are part of the program's own file. Only
   // their allocating calls are named: programs have functions such as cudaSetup.
   return function == "_start" ||

@@ -73,7 +73,7 @@ StackId store_frames(StackStore& store, const std::vector<Frame>& frames) {
     key.add_address(frame.module).add(frame.address).add_address(frame.python);
   }
   const std::lock_guard lock(store.mutex);
-  if (store.count == most_stacks) return no_stack;
+  if (store.count == most_stacks && store.by_frames.find(key) == nullptr) return no_stack;
   return store.by_frames.find_or_add(key, [&] {
     store.frames[store.count + 1] = new std::vector<Frame>(frames);
     return ++store.count;
@@ -85,6 +85,7 @@ StackId store_frames(StackStore& store, const std::vector<Frame>& frames) {
   const Unnoticed unnoticed;
   // Even those that are cut off: the unwinder has met them, so their unloading must be noticed.
   std::vector<Frame> frames;
+  frames.reserve(addresses.size());
   for (void* address : addresses) {
     frames.push_back(native_frame(reinterpret_cast<uintptr_t>(address)));
   }
@@ -94,15 +95,13 @@ StackId store_frames(StackStore& store, const std::vector<Frame>& frames) {
   return store_frames(store, frames);
 }
 
-StackId give_up_on_stack() {
+void warn_of_too_many_stacks() {
   static constinit std::atomic<bool> warned = false;
-  if (!warned && !warned.exchange(true)) {
-    log(LogLevel::warn,
-        "too many different call stacks (the limit is {}): new ones are not recorded. A smaller "
-        "VRAMSHIM_STACKS makes fewer",
-        most_stacks);
-  }
-  return no_stack;
+  if (warned.exchange(true)) return;
+  log(LogLevel::warn,
+      "too many different call stacks (the limit is {}): new ones are not recorded. A smaller "
+      "VRAMSHIM_STACKS makes fewer",
+      most_stacks);
 }
 
 }  // namespace
@@ -136,8 +135,8 @@ StackId capture_stack() {
   for (const void* address : addresses) sighting.add_address(address);
   if (const StackId* seen = era ? store->by_sighting.find(sighting) : nullptr) return *seen;
 
-  if (store->count == most_stacks) return give_up_on_stack();
   const StackId stack = first_sighting(*store, addresses, has_python);
+  if (stack == no_stack) warn_of_too_many_stacks();
   if (era && store->sighting_count++ < most_sightings) {
     store->by_sighting.find_or_add(sighting, [&] { return stack; });
   }

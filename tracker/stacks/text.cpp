@@ -17,8 +17,12 @@ constexpr size_t frames_shown = 6;
 constexpr size_t longest_function_shown = 120;
 
 // Template arguments and parameters can fill a screen.
-std::string brief_function(std::string_view function) {
-  if (function.size() <= longest_function_shown) return std::string(function);
+std::string brief_function(std::string function) {
+  constexpr std::string_view unnamed = "(anonymous namespace)::";
+  for (size_t at = 0; (at = function.find(unnamed, at)) != function.npos;) {
+    function.erase(at, unnamed.size());
+  }
+  if (function.size() <= longest_function_shown) return function;
   std::string brief;
   int nesting = 0;
   for (const char letter : function) {
