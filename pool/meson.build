@@ -11,6 +11,7 @@ pool_sources = files(
   'pool_miss.cpp',
   'pool_query.cpp',
   'pool_refuse.cpp',
+  'pool_resident.cpp',
   'pool_shed.cpp',
   'records.cpp',
   'stock.cpp',

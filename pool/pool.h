@@ -75,6 +75,8 @@ class Pool {
 
   // Charges the vendor's own pools, graphs, contexts and modules at their present size.
   void read_unseen(Context& context);
+  // The bytes of our blocks, apart from managed ones. Empty while some are on their way in or out.
+  std::optional<size_t> settled_resident();
 
   // Waits for pending blocks, gives back all that can be, and returns the bytes.
   size_t release(std::optional<StreamScope> only);

@@ -8,7 +8,7 @@ namespace vramshim {
 namespace {
 
 const Hook* hook_named(const char* name) {
-  const auto hooks = name[0] == 'c' ? cuda_hooks : hip_hooks;
+  const auto hooks = name[0] == 'c' ? cuda_hooks : name[0] == 'h' ? hip_hooks : nvml_hooks;
   return hooks == nullptr ? nullptr : find_hook(hooks(), name);
 }
 
@@ -37,7 +37,9 @@ vramshim_route_dlsym(void* handle, const char* name) {
   const bool is_like_cuda =
       name != nullptr && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
   const bool is_like_hip = name != nullptr && name[0] == 'h' && name[1] == 'i' && name[2] == 'p';
-  if ((is_like_cuda || is_like_hip) && handle != RTLD_NEXT && hook_named(name) != nullptr) {
+  const bool is_like_nvml = name != nullptr && name[0] == 'n' && name[1] == 'v' && name[2] == 'm';
+  if ((is_like_cuda || is_like_hip || is_like_nvml) && handle != RTLD_NEXT &&
+      hook_named(name) != nullptr) {
     return look_up_hooked;
   }
   return next_dlsym();

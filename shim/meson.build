@@ -8,7 +8,12 @@ if cuda_headers.found()
     'cuda/handle_hooks.cpp',
     'cuda/lifetime_hooks.cpp',
     'cuda/memory_hooks.cpp',
+    'cuda/module_hooks.cpp',
     'cuda/query_hooks.cpp',
+    'nvml/budget.cpp',
+    'nvml/identity.cpp',
+    'nvml/memory_hooks.cpp',
+    'nvml/process_use.cpp',
   )
 endif
 if hip_headers.found()

@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from . import plan, questions
+from . import plan, questions, sharing
 from .bench import benchmark
 from .build import ROOT, build, find_nvcc
 from .checks import Checks
@@ -37,6 +37,7 @@ STAGES: dict[str, list[Callable[[Checks], None]]] = {
         questions.rounding,
         questions.costs,
     ],
+    "sharing": [sharing.nvml, sharing.overhead, sharing.groups, sharing.stacks],
     "timings": [Checks.time],
     "modes": [
         lambda checks: checks.compare(plan.COMPARED, [*plan.MODES[1:], plan.POISONED]),

@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "shim/core/allocate.h"
 #include "shim/core/lifetimes.h"
+#include "shim/core/overhead.h"
 #include "shim/cuda/cuda_driver.h"
 
 namespace vramshim::cuda {
@@ -22,11 +23,27 @@ Status create(Call real) {
   });
 }
 
+Status charge_new(Status status, const CUcontext* handle) {
+  if (status != success || !charges_overhead()) return status;
+  if (DeviceContext* context = driver().context_for(*handle)) note_context_made(context->device);
+  return status;
+}
+
+Status create_own(auto& real, CUcontext* handle, auto... args) {
+  return charge_new(create([&] { return real(handle, args...); }), handle);
+}
+
+Status end_context(FunctionRef<DeviceContext*()> find, Call real, FunctionRef<bool()> is_gone) {
+  const Status status = destroy_context(find, real, is_gone);
+  note_context_ended(driver());
+  return status;
+}
+
 bool always() { return true; }
 
 Status destroy_by_handle(auto& real, CUcontext handle, FunctionRef<bool()> is_gone = &always) {
-  return destroy_context([&] { return driver().known_context(handle); },
-                         [&] { return real(handle); }, is_gone);
+  return end_context([&] { return driver().known_context(handle); }, [&] { return real(handle); },
+                     is_gone);
 }
 
 bool primary_is_active(CUdevice device) {
@@ -51,7 +68,7 @@ Status end_primary(auto& real, CUdevice device, FunctionRef<bool()> is_gone) {
     retains_of(device) = 0;
     return real(device);
   };
-  return destroy_context([&] { return known_primary(device); }, call, is_gone);
+  return end_context([&] { return known_primary(device); }, call, is_gone);
 }
 
 // One that cannot be the last need not wait for other threads' driver calls.
@@ -69,11 +86,13 @@ Status release_primary(auto& real, CUdevice device) {
 }  // namespace
 
 Status hook_cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
-  return create([&] {
-    const Status status = real_cuDevicePrimaryCtxRetain(context, device);
-    if (status == success) ++retains_of(device);
-    return status;
+  bool is_first = false;
+  const Status status = create([&] {
+    const Status result = real_cuDevicePrimaryCtxRetain(context, device);
+    if (result == success) is_first = ++retains_of(device) == 1;
+    return result;
   });
+  return is_first ? charge_new(status, context) : status;
 }
 
 Status hook_cuDevicePrimaryCtxRelease(CUdevice device) {
@@ -93,16 +112,16 @@ Status hook_cuDevicePrimaryCtxReset_v2(CUdevice device) {
 }
 
 Status hook_cuCtxCreate_v2(CUcontext* context, unsigned flags, CUdevice device) {
-  return create([&] { return real_cuCtxCreate_v2(context, flags, device); });
+  return create_own(real_cuCtxCreate_v2, context, flags, device);
 }
 
 Status hook_cuCtxCreate_v3(CUcontext* context, void* affinities, int count, unsigned flags,
                            CUdevice device) {
-  return create([&] { return real_cuCtxCreate_v3(context, affinities, count, flags, device); });
+  return create_own(real_cuCtxCreate_v3, context, affinities, count, flags, device);
 }
 
 Status hook_cuCtxCreate_v4(CUcontext* context, void* parameters, unsigned flags, CUdevice device) {
-  return create([&] { return real_cuCtxCreate_v4(context, parameters, flags, device); });
+  return create_own(real_cuCtxCreate_v4, context, parameters, flags, device);
 }
 
 Status hook_cuCtxDestroy(CUcontext handle) { return destroy_by_handle(real_cuCtxDestroy, handle); }

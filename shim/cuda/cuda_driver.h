@@ -7,7 +7,7 @@
 
 namespace vramshim::cuda {
 
-constexpr Rounding rounding{.small_step = 512, .small_limit = MiB, .large_step = 2 * MiB};
+constexpr Rounding rounding = cuda_rounding;
 
 class CudaDriver final : public Vendor {
  public:

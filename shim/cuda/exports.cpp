@@ -15,37 +15,43 @@ Status retried(Args... args) {
 
 }  // namespace
 
-void find_all(){VRAMSHIM_CUDA_FUNCTIONS(VRAMSHIM_FIND_REAL, VRAMSHIM_FIND_REAL, VRAMSHIM_FIND_REAL,
-                                        VRAMSHIM_FIND_REAL)}
+// clang-format off
+void find_all() {
+  VRAMSHIM_CUDA_FUNCTIONS(VRAMSHIM_FIND_REAL, VRAMSHIM_FIND_REAL, VRAMSHIM_FIND_REAL,
+                          VRAMSHIM_FIND_REAL)
+  if (process::knobs().measure_overhead) start_nvml();
+}
 
 VRAMSHIM_CUDA_FUNCTIONS(VRAMSHIM_EXPORT_HOOK, VRAMSHIM_EXPORT_RETRIED, VRAMSHIM_EXPORT_DIRECT,
-                        VRAMSHIM_SKIP)
+                        VRAMSHIM_SKIP);
+// clang-format on
 
-    namespace {
-  constexpr Hook hooks[] = {VRAMSHIM_CUDA_FUNCTIONS(VRAMSHIM_LIST_HOOK, VRAMSHIM_LIST_HOOK,
-                                                    VRAMSHIM_LIST_HOOK, VRAMSHIM_SKIP)};
+namespace {
 
-  // Before this, names resolve to 32-bit forms that no 64-bit program can use.
-  constexpr int first_64_bit_version = 3020;
+constexpr Hook hooks[] = {VRAMSHIM_CUDA_FUNCTIONS(VRAMSHIM_LIST_HOOK, VRAMSHIM_LIST_HOOK,
+                                                  VRAMSHIM_LIST_HOOK, VRAMSHIM_SKIP)};
 
-  // The driver answers with the address of one of its exports, so we need no table of versions.
-  void swap_for_hook(std::string_view wanted, void*& function, int version) {
-    bool is_watched = false;
-    for (const Hook& hook : hooks) {
-      const std::string_view export_name = hook.real->name();
-      if (export_name.substr(0, export_name.find('_')) != wanted.substr(0, wanted.find('_')))
-        continue;
-      is_watched = true;
-      if (function == reinterpret_cast<void*>(hook.entry)) return;
-      if (function != hook.real->own() && function != hook.real->next()) continue;
-      function = hook.instead_of(function);
-      return;
-    }
-    if (is_watched && version >= first_64_bit_version && process::hands_out_hooks()) {
-      log(LogLevel::warn, "the driver's {} for CUDA version {} is new to vramshim, and not hooked",
-          wanted, version);
-    }
+// Before this, names resolve to 32-bit forms that no 64-bit program can use.
+constexpr int first_64_bit_version = 3020;
+
+// The driver answers with the address of one of its exports, so we need no table of versions.
+void swap_for_hook(std::string_view wanted, void*& function, int version) {
+  bool is_watched = false;
+  for (const Hook& hook : hooks) {
+    const std::string_view export_name = hook.real->name();
+    if (export_name.substr(0, export_name.find('_')) != wanted.substr(0, wanted.find('_')))
+      continue;
+    is_watched = true;
+    if (function == reinterpret_cast<void*>(hook.entry)) return;
+    if (function != hook.real->own() && function != hook.real->next()) continue;
+    function = hook.instead_of(function);
+    return;
   }
+  if (is_watched && version >= first_64_bit_version && process::hands_out_hooks()) {
+    log(LogLevel::warn, "the driver's {} for CUDA version {} is new to vramshim, and not hooked",
+        wanted, version);
+  }
+}
 
 }  // namespace
 

@@ -81,14 +81,16 @@
   HOOK(cuCtxCreate_v2, CUcontext*, unsigned, CUdevice) \
   HOOK(cuCtxCreate_v3, CUcontext*, void*, int, unsigned, CUdevice) \
   HOOK(cuCtxCreate_v4, CUcontext*, void*, unsigned, CUdevice) \
-  RETRY(cuCtxSetLimit, int, size_t) \
-  RETRY(cuModuleLoad, CUmodule*, const char*) \
-  RETRY(cuModuleLoadData, CUmodule*, const void*) \
-  RETRY(cuModuleLoadDataEx, CUmodule*, const void*, unsigned, void*, void**) \
-  RETRY(cuModuleLoadFatBinary, CUmodule*, const void*) \
+  HOOK(cuCtxSetLimit, int, size_t) \
+  HOOK(cuModuleLoad, CUmodule*, const char*) \
+  HOOK(cuModuleLoadData, CUmodule*, const void*) \
+  HOOK(cuModuleLoadDataEx, CUmodule*, const void*, unsigned, void*, void**) \
+  HOOK(cuModuleLoadFatBinary, CUmodule*, const void*) \
+  HOOK(cuLibraryLoadData, void*, const void*, void*, void**, unsigned, void*, void**, unsigned) \
+  HOOK(cuLibraryLoadFromFile, void*, const char*, void*, void**, unsigned, void*, void**, unsigned) \
+  HOOK(cuModuleUnload, CUmodule) \
+  HOOK(cuLibraryUnload, void*) \
   RETRY(cuModuleGetFunction, CUfunction*, CUmodule, const char*) \
-  RETRY(cuLibraryLoadData, void*, const void*, void*, void**, unsigned, void*, void**, unsigned) \
-  RETRY(cuLibraryLoadFromFile, void*, const char*, void*, void**, unsigned, void*, void**, unsigned) \
   RETRY(cuLibraryGetModule, CUmodule*, void*) \
   RETRY(cuKernelGetFunction, CUfunction*, void*) \
   RETRY(cuFuncLoad, CUfunction) \

@@ -23,7 +23,7 @@ Status hook_cuMemGetInfo_v2(size_t* free, size_t* total) {
 
 Status hook_cuDeviceTotalMem_v2(size_t* total, CUdevice device) {
   const Status status = real_cuDeviceTotalMem_v2(total, device);
-  if (status == success && total != nullptr) *total = capped_total(device, *total);
+  if (status == success && total != nullptr) *total = capped_total(driver(), device, *total);
   return status;
 }
 

@@ -99,6 +99,7 @@
   CALL(hipRuntimeGetVersion, int*) \
   CALL(hipDeviceSynchronize) \
   CALL(hipDeviceGetName, char*, int, int) \
+  CALL(hipDeviceGetPCIBusId, char*, int, int) \
   CALL(hipDeviceGetUuid, hipUUID*, int) \
   CALL(hipEventCreateWithFlags, void**, unsigned) \
   CALL(hipEventRecord, void*, void*) \

@@ -52,6 +52,18 @@ size_t pool_figure(void* pool, hipMemPoolAttr attribute) {
   return quietly(real_hipMemPoolGetAttribute, pool, attribute, &bytes) == success ? bytes : 0;
 }
 
+// The same in every process, and no other device's. Many Radeons have "XX" for a UUID.
+std::string lasting_name(int device) {
+  hipUUID uuid{};
+  quietly(real_hipDeviceGetUuid, &uuid, device);
+  // The bytes are already hex digits, which rocminfo shows as they are.
+  const std::string digits(uuid.bytes, strnlen(uuid.bytes, sizeof uuid.bytes));
+  if (digits.find_first_not_of("X0") != std::string::npos) return "GPU-" + digits;
+  std::array<char, 32> address{};
+  quietly(real_hipDeviceGetPCIBusId, address.data(), static_cast<int>(address.size() - 1), device);
+  return std::string("PCI-") + address.data();
+}
+
 }  // namespace
 
 Status again_with_room(Call call) {
@@ -81,12 +93,8 @@ std::optional<DeviceIdentity> HipRuntime::describe(int device) {
     return std::nullopt;
   }
   std::array<char, 256> name{};
-  hipUUID uuid{};
   quietly(real_hipDeviceGetName, name.data(), static_cast<int>(name.size() - 1), device);
-  quietly(real_hipDeviceGetUuid, &uuid, device);
-  // The bytes are already hex digits, which rocminfo shows as they are.
-  const std::string digits(uuid.bytes, strnlen(uuid.bytes, sizeof uuid.bytes));
-  return DeviceIdentity{habits.api, device, "GPU-" + digits, name.data(), total};
+  return DeviceIdentity{habits.api, device, lasting_name(device), name.data(), total};
 }
 
 DeviceContext* HipRuntime::context_for(int index) {

@@ -9,7 +9,7 @@
 
 namespace vramshim::hip {
 
-constexpr Rounding rounding{.small_step = 4 * KiB};
+constexpr Rounding rounding = hip_rounding;
 
 constexpr int rocm_5_3 = 50'300'000;
 constexpr int rocm_6_0 = 60'000'000;

@@ -19,7 +19,7 @@ Status get_properties(auto& real, void* properties, int device, size_t total_off
   const Status status = real(properties, device);
   if (status == success) {
     auto* total = reinterpret_cast<size_t*>(static_cast<char*>(properties) + total_offset);
-    *total = capped_total(device, *total);
+    *total = capped_total(runtime(), device, *total);
   }
   return status;
 }
@@ -40,7 +40,7 @@ Status hook_hipMemGetInfo(size_t* free, size_t* total) {
 
 Status hook_hipDeviceTotalMem(size_t* total, int device) {
   const Status status = real_hipDeviceTotalMem(total, device);
-  if (status == success) *total = capped_total(device, *total);
+  if (status == success) *total = capped_total(runtime(), device, *total);
   return status;
 }
 
@@ -61,7 +61,7 @@ Status hook_hipDeviceGetAttribute(int* value, int attribute, int device) {
   size_t total = 0;
   if (status == success && attribute == hipDeviceAttributeTotalGlobalMem &&
       real_hipDeviceTotalMem(&total, device) == success) {
-    const size_t capped = capped_total(device, total);
+    const size_t capped = capped_total(runtime(), device, total);
     if (capped < total) *value = static_cast<int>(std::min<size_t>(capped, INT_MAX));
   }
   return status;

@@ -6,6 +6,7 @@
 //   GPUSIM_SHARED   a file, created if need be: processes that name it draw on the same devices
 //   GPUSIM_REAP_MS  how long a dead process keeps its memory, from when another first looks at
 //                   the device (default 0)
+//   GPUSIM_NO_UUID  if set, the HSA devices have no UUID
 #pragma once
 
 #include <stdint.h>

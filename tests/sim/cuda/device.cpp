@@ -12,10 +12,10 @@ namespace {
 
 // An index, or the start of exactly one UUID. Negative if it is neither.
 int device_named(const std::string& name, int count) {
-  if (name.starts_with("GPU-")) {
+  if (name.starts_with("GPU-") || name.starts_with("MIG-")) {
     std::vector<int> matches;
     for (int i = 0; i < count; ++i) {
-      if (uuid_text(i).starts_with(name)) matches.push_back(i);
+      if (uuid_text(i).substr(3).starts_with(name.substr(3))) matches.push_back(i);
     }
     return matches.size() == 1 ? matches[0] : -1;
   }

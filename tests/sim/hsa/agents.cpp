@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 
 #include "entry.h"
 #include "heaps.h"
@@ -100,6 +101,8 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t key, void* o
       return put_name(out, device == kHost ? "Simulated CPU" : "Simulated GPU");
     case HSA_AMD_AGENT_INFO_UUID:
       std::snprintf(static_cast<char*>(out), 21, "GPU-51a1a7ed%08x", device + 1);
+      if (std::getenv("GPUSIM_NO_UUID") != nullptr)
+        std::strncpy(static_cast<char*>(out), "GPU-XX", 21);
       return HSA_STATUS_SUCCESS;
     case HSA_AGENT_INFO_NODE:
     case HSA_AMD_AGENT_INFO_DRIVER_NODE_ID:

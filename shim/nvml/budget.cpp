@@ -1,0 +1,98 @@
+#include "shim/nvml/budget.h"
+
+#include <unistd.h>
+
+#include "base/log.h"
+#include "shim/nvml/identity.h"
+#include "shim/vendors.h"
+#include "tracker/group/membership.h"
+#include "tracker/group/view.h"
+
+namespace vramshim::nvml {
+namespace {
+
+// A cap of nothing needs explaining, even to a process that allocates nothing.
+void explain_once(std::string_view fault) {
+  static constinit std::atomic<bool> explained = false;
+  if (!explained.exchange(true)) log(LogLevel::warn, "{}; NVML shows no memory", fault);
+}
+
+// The program may still change its environment before its first CUDA call, so nothing is fixed.
+Knobs knobs_so_far() {
+  if (process::is_active) return process::knobs();
+  const KnobReading reading = read_knobs(environ);
+  set_log_level(reading.knobs.log);
+  for (const auto& [knob, message] : reading.bad_values) {
+    const bool caps_devices = knob->name == "LIMIT" || knob->name == "GROUP";
+    if (caps_devices && !reading.knobs.disable) explain_once(message);
+  }
+  return reading.knobs;
+}
+
+Device* device_in_use(const std::string& uuid) {
+  for (int index = 0; process::is_active && index < int{Vendor::most_devices}; ++index) {
+    Device* device = cuda_vendor().known_device(index);
+    if (device != nullptr && device->pool.account.device.uuid == uuid) return device;
+  }
+  return nullptr;
+}
+
+Budget own_budget(Device& device) {
+  device.pool.read_unseen(device.lasting);
+  const Ledger& ledger = device.pool.account.ledger;
+  const size_t cached = device.pool.account.totals().cached;
+  size_t cached_by_peers = 0;
+  if (const Membership* membership = ledger.membership()) {
+    membership->reap();
+    cached_by_peers = membership->peers().cached;
+  }
+  const size_t cap = ledger.cap();
+  return {cap, minus_or_zero(cap, ledger.reported_room(cached)), cached + cached_by_peers};
+}
+
+size_t cap_by_knob(const Cap& limit, const DeviceIdentity& device) {
+  if (limit.by_device.empty()) return limit.bytes(0, device.total_bytes);
+  return limit.bytes(cuda_index(device.uuid).value_or(-1), device.total_bytes);
+}
+
+// What the process would find if it joined, which it does not. Its own lower cap would bind it too.
+Budget group_budget(const std::string& group, const DeviceIdentity& device, size_t own_cap) {
+  try {
+    const GroupFile file({group, geteuid()}, GroupFile::Access::read);
+    const size_t shared_cap = group_cap(file, device).value_or(own_cap);
+    Budget budget{std::min(own_cap, shared_cap)};
+    for (const DeviceView& view : view_group(file)) {
+      if (view.sum->device.uuid != device.uuid) continue;
+      budget.in_use = minus_or_zero(view.in_use(), shared_cap - budget.cap);
+      budget.cached = view.cached;
+    }
+    return budget;
+  } catch (const NoSuchGroup&) {
+    return {own_cap};
+  } catch (const GroupError& error) {
+    explain_once(error.what());
+    return {0};
+  }
+}
+
+Budget find_budget(const Knobs& knobs, const DeviceIdentity& identity) {
+  if (Device* device = device_in_use(identity.uuid)) return own_budget(*device);
+  if (knobs.limit.malformed || knobs.group_is_malformed) return {0};
+  const size_t own_cap = cap_by_knob(knobs.limit, identity);
+  return knobs.group.empty() ? Budget{own_cap} : group_budget(knobs.group, identity, own_cap);
+}
+
+}  // namespace
+
+std::optional<Budget> budget_of(Handle device, size_t total) {
+  const Knobs knobs = knobs_so_far();
+  const bool may_have_cap =
+      knobs.limit.is_set() || !knobs.group.empty() || knobs.group_is_malformed;
+  if (knobs.disable || !may_have_cap) return std::nullopt;
+  const DeviceIdentity identity{"cuda", 0, cuda_uuid(device), {}, total};
+  if (identity.uuid.empty()) return std::nullopt;
+  const Budget budget = find_budget(knobs, identity);
+  return budget.cap == unlimited ? std::nullopt : std::optional(budget);
+}
+
+}  // namespace vramshim::nvml

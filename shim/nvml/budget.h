@@ -1,0 +1,19 @@
+// The cap on a device and the use beneath it, for a process that may never touch CUDA.
+#pragma once
+
+#include <optional>
+
+#include "shim/nvml/functions.h"
+
+namespace vramshim::nvml {
+
+struct Budget {
+  size_t cap = unlimited;
+  size_t in_use = 0;
+  size_t cached = 0;
+};
+
+// Empty if there is no cap. `total` is the device's size as CUDA reports it.
+std::optional<Budget> budget_of(Handle device, size_t total);
+
+}  // namespace vramshim::nvml
