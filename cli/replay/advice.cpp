@@ -1,0 +1,156 @@
+#include "cli/replay/advice.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace vramshim::replay {
+namespace {
+
+// Fewer calls than this cost a few tens of milliseconds at most, and are worth no sacrifice.
+constexpr uint64_t calls_worth_saving = 200;
+
+Outcome total_of(const std::vector<Study>& studies, size_t setting, bool host_only) {
+  Outcome total;
+  for (const Study& study : studies) {
+    if (!host_only || study.script->device.is_host()) total += study.outcomes[setting];
+  }
+  return total;
+}
+
+bool is_worth_switching(const Outcome& from, const Outcome& to, bool to_no_pool) {
+  if (!to.fits || !from.fits) return to.fits;
+  if (to_no_pool) {
+    const bool cache_is_useless = from.hits * 20 < from.allocations;
+    return cache_is_useless && to.peak_held + to.peak_held / 10 + 64 * MiB <= from.peak_held;
+  }
+  return to.driver_calls <= from.driver_calls / 2 &&
+         to.driver_calls + calls_worth_saving <= from.driver_calls &&
+         to.peak_held <= from.peak_held + from.peak_held / 2 + 64 * MiB;
+}
+
+// A setting that gives up more must be clearly better than the best of those before it.
+size_t best_setting(const std::vector<Setting>& settings, const std::vector<Study>& studies,
+                    bool host_only) {
+  size_t best = 0;
+  for (size_t next = 1; next < settings.size(); ++next) {
+    if ((settings[next].affects == Setting::Affects::host) == host_only &&
+        is_worth_switching(total_of(studies, best, host_only), total_of(studies, next, host_only),
+                           settings[next].knobs.pool == PoolMode::off)) {
+      best = next;
+    }
+  }
+  return best;
+}
+
+std::string trade_off(const Outcome& from, const Outcome& to) {
+  if (!from.fits) return "it fits where the defaults do not";
+  return fmt::format("{} driver calls instead of {}, holding {} instead of {}",
+                     counted(to.driver_calls), counted(from.driver_calls),
+                     format_size(to.peak_held), format_size(from.peak_held));
+}
+
+// For bash and zsh.
+std::string shell_word(const std::string& word) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("%+,-./:=@_").find(letter) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
+  const bool has_controls = printable(word) != word;
+  std::string quoted = has_controls ? "$'" : "'";
+  for (const char letter : word) {
+    const auto byte = static_cast<unsigned char>(letter);
+    if (has_controls && !is_plain(byte)) {
+      quoted += fmt::format("\\x{:02x}", byte);
+    } else {
+      quoted += letter == '\'' ? std::string_view("'\\''") : std::string_view(&letter, 1);
+    }
+  }
+  return quoted + "'";
+}
+
+std::string cap_flags(const std::vector<Study>& studies, size_t Study::* which) {
+  std::map<int, size_t> caps;  // CUDA and HIP share the indices
+  for (const Study& study : studies) {
+    const DeviceIdentity& device = study.script->device;
+    const bool is_wanted = !device.is_host() || study.script->recorded_cap != unlimited;
+    if (is_wanted && study.*which != unlimited) {
+      caps[device.index] = std::max(caps[device.index], study.*which);
+    }
+  }
+  std::string flags;
+  if (const auto host = caps.extract(DeviceIdentity::pinned_host)) {
+    flags = " --host-limit " + size_flag(host.mapped());
+  }
+  if (caps.empty()) return flags;
+  const bool has_one_device = std::ranges::count_if(studies, [](const Study& study) {
+                                return !study.script->device.is_host();
+                              }) == 1;
+  std::string list;
+  for (const auto& [index, cap] : caps) {
+    list += has_one_device ? size_flag(cap)
+                           : fmt::format("{}{}={}", list.empty() ? "" : ",", index, size_flag(cap));
+  }
+  // A trace is one process's, and says nothing of what its children need.
+  return " --per-process --limit " + list + flags;
+}
+
+std::string command_line(const Recording& recording, const std::string& flags) {
+  std::string line = "  vramshim run" + flags + " --";
+  for (const std::string& word : recording.process.command) line += " " + shell_word(word);
+  return line + (recording.process.command.empty() ? " PROGRAM\n" : "\n");
+}
+
+std::string spaced(const std::string& flags) { return flags.empty() ? "" : " " + flags; }
+
+std::string advise_best(const Recording& recording, const std::vector<Setting>& settings,
+                        const std::vector<Study>& studies) {
+  const size_t best = best_setting(settings, studies, false);
+  if (!total_of(studies, best, false).fits) return "No setting fits under that cap.\n";
+  const auto recommend = [&](size_t chosen, bool host_only) {
+    return fmt::format(
+        "Best{}: {}: {}.\n{}\n", host_only ? " for pinned memory" : "", settings[chosen].flags,
+        trade_off(total_of(studies, 0, host_only), total_of(studies, chosen, host_only)),
+        settings[chosen].price);
+  };
+  std::string flags = cap_flags(studies, &Study::cap) + spaced(settings[best].flags);
+  std::string text = best == 0 ? "" : recommend(best, false);
+  const size_t for_host = best_setting(settings, studies, true);
+  if (for_host != 0 && settings[best].knobs.pool != PoolMode::off) {
+    text += recommend(for_host, true);
+    flags += " --host-cache " + size_flag(settings[for_host].knobs.host_cache.bytes);
+  }
+  if (text.empty()) {
+    text = fmt::format("Best: {}. Nothing else saves enough to be worth what it gives up.\n",
+                       settings[0].flags.empty() ? "the defaults" : settings[0].flags);
+  }
+  return text + command_line(recording, flags);
+}
+
+}  // namespace
+
+std::string advise(const Recording& recording, const std::vector<Setting>& settings,
+                   const std::vector<Study>& studies) {
+  std::string text = advise_best(recording, settings, studies);
+  const std::string least = cap_flags(studies, &Study::granting);
+  // A program that the device itself turned down is not helped by a cap.
+  const bool outgrew_device = std::ranges::any_of(studies, [](const Study& study) {
+    const Script& script = *study.script;
+    return script.hopeless || (script.hardest && !script.hardest->by_cap);
+  });
+  if (!outgrew_device && !least.empty() && least != cap_flags(studies, &Study::cap)) {
+    text += "In the least memory that is safe:\n" +
+            command_line(recording, least + spaced(settings[0].flags));
+  }
+  return text;
+}
+
+std::string counted(uint64_t count) {
+  return count < 1000 ? std::to_string(count)
+                      : fmt::format("{},{:03}", counted(count / 1000), count % 1000);
+}
+
+}  // namespace vramshim::replay

@@ -1,0 +1,134 @@
+#include "cli/replay/player.h"
+
+#include <unordered_map>
+
+#include "pool/pool.h"
+
+namespace vramshim::replay {
+namespace {
+
+// The pool learns from the gaps between calls, so it must see the recorded ones.
+Nanoseconds recorded_time = 0;
+
+// It serves nobody else, and its work is done by the time that anyone asks. The vendor's own pool
+// holds just what is live in it.
+class PaperDevice final : public Context {
+ public:
+  PaperDevice(size_t total, Rounding rounding) : total_(total), rounding_(rounding) {}
+
+  Status obtain(size_t bytes, Kind kind, Grant& grant) {
+    const size_t size = kind == Kind::vendor_pool ? bytes : rounding_.up(bytes);
+    if (size > total_ - held_) return out_of_memory;
+    grant.base = std::exchange(next_address_, next_address_ + round_up(size, 256));
+    sizes_[grant.base] = size;
+    held_ += size;
+    if (kind == Kind::vendor_pool) in_vendor_pool_ += size;
+    return success;
+  }
+
+  Status evict(Address base, Kind kind) override {
+    const size_t size = sizes_.extract(base).mapped();
+    held_ -= size;
+    if (kind == Kind::vendor_pool) in_vendor_pool_ -= size;
+    return success;
+  }
+
+  std::optional<DeviceMemory> memory() override { return DeviceMemory{total_ - held_, total_}; }
+  size_t vendor_reserved() override { return in_vendor_pool_; }
+  Status record_event(void*&, void*) override { return success; }
+  Status query_event(void*) override { return success; }
+  bool fence_all_streams(Fence&) override { return true; }
+
+ private:
+  Status synchronize() override { return success; }
+
+  size_t total_;
+  Rounding rounding_;
+  size_t held_ = 0;
+  size_t in_vendor_pool_ = 0;
+  Address next_address_ = GiB;
+  std::unordered_map<Address, size_t> sizes_;
+};
+
+Policy policy_on_recorded_time(const Script& script, const Knobs& knobs) {
+  Policy policy = policy_for(knobs, script.device, script.rounding);
+  policy.clock = [] { return recorded_time; };
+  return policy;
+}
+
+// Routes each step as shim/core routes the call.
+class Player {
+ public:
+  Player(const Script& script, const Knobs& knobs, size_t cap)
+      // What was granted did fit: managed memory can pass the device's size.
+      : device_(std::max(script.device.total_bytes, script.peak_used), script.rounding),
+        pool_(script.device, cap, policy_on_recorded_time(script, knobs)),
+        pool_serves_async_(knobs.pool_serves_async),
+        live_(script.slots) {}
+
+  bool allocate(const Step& step) {
+    const Kind kind = served_as(static_cast<Kind>(step.kind));
+    const auto obtain = [&](size_t bytes, Grant& grant) {
+      return device_.obtain(bytes, kind, grant);
+    };
+    // A trace has no shapes: pitched blocks of one size are taken to be alike.
+    const Shape shape{.width = kind == Kind::pitched ? size_t{step.bytes} : 0};
+    Grant grant;
+    const Status status =
+        pool_.allocate({&device_, kind, step.bytes, obtain, shape, step.stream}, grant);
+    live_[step.slot] = grant.base;
+    return status == success;
+  }
+
+  void free(const Step& step) {
+    const auto kind = static_cast<Kind>(step.kind);
+    const Address base = live_[step.slot];
+    const Sighting claim =
+        is_known_by_handle(kind) ? pool_.claim_handle(kind, base) : pool_.claim(base, false);
+    if (!claim.is_live) return;
+    if (claim.has(uncached)) {
+      pool_.give_to_driver(claim, [&] { return device_.evict(base, claim.kind); });
+    } else if (claim.kind == Kind::stream_ordered) {
+      pool_.cache_on_stream(claim, step.stream, {});
+    } else {
+      pool_.cache_after_wait(claim);
+    }
+  }
+
+  Outcome outcome(bool fits) const {
+    const Account& account = pool_.account;
+    return {fits, account.tally.driver_allocations + account.tally.driver_frees,
+            account.totals().allocations, account.cache_hits(), account.ledger.peak_reserved()};
+  }
+
+ private:
+  Kind served_as(Kind recorded) const {
+    if (recorded != Kind::vendor_pool && recorded != Kind::stream_ordered) return recorded;
+    return pool_serves_async_ && !pool_.is_switched_off ? Kind::stream_ordered : Kind::vendor_pool;
+  }
+
+  PaperDevice device_;
+  Pool pool_;
+  bool pool_serves_async_;
+  std::vector<Address> live_;  // by slot
+};
+
+}  // namespace
+
+Outcome play(const Script& script, const Knobs& knobs, size_t cap,
+             FunctionRef<void(size_t)> on_progress) {
+  Player player(script, knobs, cap);
+  size_t played = 0;
+  for (const Step& step : script.steps) {
+    recorded_time = static_cast<Nanoseconds>(step.milliseconds) * millisecond;
+    if (step.bytes == 0) {
+      player.free(step);
+    } else if (!player.allocate(step)) {
+      return player.outcome(false);
+    }
+    if (++played % 16384 == 0) on_progress(played);
+  }
+  return player.outcome(true);
+}
+
+}  // namespace vramshim::replay

@@ -1,0 +1,155 @@
+#include "cli/replay/script.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <unordered_map>
+
+#include "cli/command.h"
+#include "pool/sizing.h"
+
+namespace vramshim::replay {
+namespace {
+
+constexpr uint64_t most_events = 100'000'000;
+constexpr uint64_t most_live_allocations = 2'000'000;
+constexpr uint64_t most_live_bytes = uint64_t{1} << Step::size_bits;
+static_assert(sizeof(Step) == 16 && most_live_allocations < 1 << Step::slot_bits);
+
+Rounding rounding_of(const DeviceIdentity& device) {
+  if (device.is_host()) return {.small_step = static_cast<size_t>(sysconf(_SC_PAGESIZE))};
+  return device.api == "hip" ? hip_rounding : cuda_rounding;
+}
+
+class ScriptWriter {
+ public:
+  ScriptWriter(const std::string& path, const DeviceIdentity& device) : path_(path) {
+    script.device = device;
+    script.rounding = rounding_of(device);
+  }
+
+  void add(const trace::Event& event) {
+    using Type = trace::Event::Type;
+    if (event.type == Type::ledger || event.type == Type::refusal) script.recorded_cap = event.cap;
+    if (event.type == Type::ledger || event.bytes == 0) return;
+    if (event.type == Type::refusal) {
+      add_refusal(event);
+    } else if (event.type == Type::allocation) {
+      add_allocation(event);
+    } else {
+      add_free(event);
+    }
+  }
+
+  Script script;
+
+ private:
+  struct Live {
+    uint64_t bytes;
+    uint32_t slot;
+    Kind kind;
+  };
+
+  void add_allocation(const trace::Event& event) {
+    if (event.bytes >= most_live_bytes - live_bytes_ || live_.size() == most_live_allocations) {
+      throw CommandError(fmt::format(
+          "{} has more live at once than replay takes: {} allocations, or {}, on a device", path_,
+          most_live_allocations, format_size(most_live_bytes)));
+    }
+    if (free_slots_.empty()) free_slots_.push_back(script.slots++);
+    const uint32_t slot = free_slots_.back();
+    free_slots_.pop_back();
+    live_.insert({event.address, {event.bytes, slot, event.kind}});
+    add_step(event, event.bytes, slot);
+
+    ++script.allocations;
+    script.peak_live = std::max(script.peak_live, live_bytes_ += event.bytes);
+    script.peak_used = std::max(script.peak_used, used_bytes_ += charge_for(event));
+    if (event.kind == Kind::vendor_pool) {
+      script.peak_in_vendor_pool = std::max(script.peak_in_vendor_pool, in_vendor_ += event.bytes);
+    }
+    script.has_stream_ordered |= event.kind == Kind::stream_ordered;
+    if (!first_thread_) first_thread_ = event.thread;
+    script.has_several_threads |= event.thread != first_thread_;
+  }
+
+  // An address can be given out again just before its free is traced, so two may be live.
+  void add_free(const trace::Event& event) {
+    const auto [first, last] = live_.equal_range(event.address);
+    const auto found = std::find_if(first, last, [&](const auto& entry) {
+      return entry.second.bytes == event.bytes && entry.second.kind == event.kind;
+    });
+    if (found == last) return;
+    add_step(event, 0, found->second.slot);
+    free_slots_.push_back(found->second.slot);
+    live_.erase(found);
+    live_bytes_ -= event.bytes;
+    used_bytes_ -= charge_for(event);
+    if (event.kind == Kind::vendor_pool) in_vendor_ -= event.bytes;
+  }
+
+  void add_refusal(const trace::Event& event) {
+    ++script.refusals;
+    const uint64_t needed = used_bytes_ + std::min(charge_for(event), unlimited - used_bytes_);
+    const Refused refused{event.bytes, needed, event.time, event.by_cap, event.not_ours};
+    if (needed <= script.device.total_bytes) {
+      if (!script.hardest || needed > script.hardest->used_with_it) script.hardest = refused;
+    } else if (!script.hopeless || needed < script.hopeless->used_with_it) {
+      script.hopeless = refused;
+    }
+  }
+
+  uint64_t charge_for(const trace::Event& event) const { return script.rounding.up(event.bytes); }
+
+  // Past 65,535 streams on a device, some are taken for one another.
+  void add_step(const trace::Event& event, uint64_t bytes, uint32_t slot) {
+    uint16_t stream = default_stream;
+    if (event.stream != default_stream) {
+      if (streams_.size() == UINT16_MAX) streams_.clear();
+      stream = streams_.try_emplace(event.stream, streams_.size() + 1).first->second;
+    }
+    script.steps.push_back({bytes, static_cast<uint64_t>(event.kind), stream, slot,
+                            static_cast<uint64_t>(event.time / millisecond)});
+  }
+
+  const std::string& path_;
+  std::unordered_multimap<Address, Live> live_;
+  std::unordered_map<StreamId, uint16_t> streams_;
+  std::vector<uint32_t> free_slots_;
+  std::optional<uint32_t> first_thread_;
+  uint64_t live_bytes_ = 0;
+  uint64_t used_bytes_ = 0;
+  uint64_t in_vendor_ = 0;
+};
+
+}  // namespace
+
+Recording read_recording(const std::string& path) {
+  std::deque<ScriptWriter> writers;
+  uint64_t events = 0;
+  const trace::Tables tables =
+      trace::read(path, [&](const trace::Tables& known, const trace::Event& event) {
+        if (event.type != trace::Event::Type::ledger && ++events > most_events) {
+          throw CommandError(fmt::format(
+              "{} has more than the {} million events that replay takes; record a shorter run",
+              path, most_events / 1'000'000));
+        }
+        while (writers.size() <= event.device) {
+          writers.emplace_back(path, known.devices[writers.size()]);
+        }
+        writers[event.device].add(event);
+      });
+
+  Recording recording{
+      tables.process, tables.is_finished && !tables.is_cut_off && !tables.was_stopped, {}};
+  for (ScriptWriter& writer : writers) {
+    Script& script = writer.script;
+    if (script.allocations + script.refusals > 0) recording.scripts.push_back(std::move(script));
+  }
+  std::ranges::stable_sort(recording.scripts, {}, [](const Script& script) {
+    return std::pair(script.device.is_host(), script.device.index);
+  });
+  return recording;
+}
+
+}  // namespace vramshim::replay

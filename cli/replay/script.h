@@ -1,0 +1,60 @@
+// A trace in the form that is quickest to play many times: for each device, a list of steps.
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "cli/trace/reader.h"
+#include "pool/request.h"
+
+namespace vramshim::replay {
+
+struct Step {
+  static constexpr int size_bits = 44;
+  static constexpr int slot_bits = 21;
+  static constexpr int stream_bits = 64 - size_bits - 4;
+
+  uint64_t bytes : size_bits;  // 0 for a free
+  uint64_t kind : 4;
+  uint64_t stream : stream_bits;
+  uint64_t slot : slot_bits;  // names an allocation while it is live
+  uint64_t milliseconds : 64 - slot_bits;
+};
+
+struct Refused {
+  uint64_t bytes = 0;
+  uint64_t used_with_it = 0;  // it and all that was live, as the device rounds them
+  Nanoseconds time = 0;
+  bool by_cap = false;
+  std::optional<uint64_t> not_ours;
+};
+
+struct Script {
+  DeviceIdentity device;
+  Rounding rounding;
+  std::deque<Step> steps;  // only what was granted
+  size_t slots = 0;
+
+  uint64_t allocations = 0;
+  uint64_t peak_live = 0;
+  uint64_t peak_used = 0;  // as the device rounds sizes
+  uint64_t peak_in_vendor_pool = 0;
+  bool has_stream_ordered = false;  // served by our pool when it was recorded
+  bool has_several_threads = false;
+  size_t recorded_cap = unlimited;
+
+  uint64_t refusals = 0;
+  std::optional<Refused>
+      hardest;  // the refusal that needed most, of those that the device can hold
+  std::optional<Refused> hopeless;  // the one that needed least, of the others
+};
+
+struct Recording {
+  trace::Process process;
+  bool is_whole = false;
+  std::vector<Script> scripts;  // of the devices that were asked for memory, host memory last
+};
+
+Recording read_recording(const std::string& path);
+
+}  // namespace vramshim::replay
