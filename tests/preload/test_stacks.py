@@ -77,8 +77,9 @@ def test_leaks_are_named_by_function_and_line(gpu):
     ]
 
 
-def test_a_refusal_names_the_caller_and_the_holders(any_gpu):
-    run = profile(any_gpu, owners(any_gpu, "refuse"), LIMIT="1GiB")
+@pytest.mark.parametrize("scenario", ["refuse", "small-stack"])
+def test_a_refusal_names_the_caller_and_the_holders(any_gpu, scenario):
+    run = profile(any_gpu, owners(any_gpu, scenario), LIMIT="1GiB")
     assert run["refused"] == 1
     assert run.said(place("owners.cpp", "doubles"))
     assert [amount for amount, _ in holders(run)] == [

@@ -86,6 +86,20 @@ void refuse(char** arguments) {
   _exit(0);
 }
 
+void small_stack(char**) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, 32 << 10);
+  const auto run = [](void*) -> void* {
+    gpu_use(0);
+    refuse(nullptr);
+    return nullptr;
+  };
+  pthread_t worker{};
+  pthread_create(&worker, &attributes, run, nullptr);
+  pthread_join(worker, nullptr);
+}
+
 void reset(char** arguments) {
   leak(arguments);
   gpu_reset();
@@ -195,12 +209,20 @@ int main(int count, char** arguments) {
   const struct {
     const char* name;
     void (*run)(char**);
-  } scenarios[] = {
-      {"leak", leak},           {"refuse", refuse},     {"reset", reset},
-      {"deep", deep},           {"eight", eight},       {"too-many", too_many},
-      {"long-name", long_name}, {"threads", threads},   {"std-thread", standard_thread},
-      {"plugins", plugins},     {"replaced", replaced}, {"fork", forks},
-      {"errors", errors}};
+  } scenarios[] = {{"leak", leak},
+                   {"refuse", refuse},
+                   {"small-stack", small_stack},
+                   {"reset", reset},
+                   {"deep", deep},
+                   {"eight", eight},
+                   {"too-many", too_many},
+                   {"long-name", long_name},
+                   {"threads", threads},
+                   {"std-thread", standard_thread},
+                   {"plugins", plugins},
+                   {"replaced", replaced},
+                   {"fork", forks},
+                   {"errors", errors}};
   if (count < 2 || gpu_use(0) != GPU_OK) return 2;
   gpu = gpu_find_functions("dlsym");
   for (const auto& scenario : scenarios) {

@@ -2,6 +2,7 @@ tracker_sources += files(
   'holders.cpp',
   'modules.cpp',
   'python.cpp',
+  'spare_stack.cpp',
   'stacks.cpp',
   'symbols.cpp',
   'text.cpp',

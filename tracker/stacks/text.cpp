@@ -5,6 +5,7 @@
 #include "tracker/stacks/holders.h"
 #include "tracker/stacks/plumbing.h"
 #include "tracker/stacks/quiet.h"
+#include "tracker/stacks/spare_stack.h"
 #include "tracker/stacks/symbols.h"
 
 namespace vramshim {
@@ -111,20 +112,7 @@ struct ShownHolder : Holder {
   std::string frames;
 };
 
-}  // namespace
-
-std::string stack_text(StackId stack) {
-  if (stack == no_stack) return {};
-  const Unnoticed unnoticed;
-  SymbolReader symbols;
-  return described_stack(symbols, stack);
-}
-
-std::string holders_text(const Account& account, bool at_exit) {
-  const Unnoticed unnoticed;
-  const std::vector<Holder> holders = holders_of(account, at_exit);
-  if (holders.empty()) return {};
-
+std::string described_holders(const std::vector<Holder>& holders) {
   SymbolReader symbols;
   std::vector<ShownHolder> list;
   for (size_t rank = 0; rank < holders.size(); ++rank) {
@@ -157,6 +145,23 @@ std::string holders_text(const Account& account, bool at_exit) {
   if (others == 0) return text;
   return text + message_line(fmt::format("    and {} more stack{} with {}", others,
                                          others == 1 ? "" : "s", amount_phrase(rest)));
+}
+
+}  // namespace
+
+std::string stack_text(StackId stack) {
+  if (stack == no_stack) return {};
+  const Unnoticed unnoticed;
+  return with_spare_stack([&] {
+    SymbolReader symbols;
+    return described_stack(symbols, stack);
+  });
+}
+
+std::string holders_text(const Account& account, bool at_exit) {
+  const Unnoticed unnoticed;
+  const std::vector<Holder> holders = holders_of(account, at_exit);
+  return holders.empty() ? "" : with_spare_stack([&] { return described_holders(holders); });
 }
 
 }  // namespace vramshim
