@@ -22,29 +22,28 @@ Fit Pool::fit_for(const Request& request, size_t spare_slack) const {
 }
 
 Status Pool::allocate(const Request& request, Grant& grant) {
-  if (is_cacheable(request)) {
-    // Pending pieces cannot merge with idle ones. Left until nothing else fits, they would scatter
-    // long-lived allocations over the whole arena.
-    const bool collects_first =
-        policy.mode == PoolMode::arena && request.kind != Kind::stream_ordered;
-    if (!collects_first && serve_from_own_heap(request, grant, false)) return success;
-    if (serve_from_own_heap(request, grant, true)) return success;
-  }
+  if (is_cacheable(request) && serve_from_own_heap(request, grant)) return success;
   return allocate_slowly(request, grant);
 }
 
-bool Pool::serve_from_own_heap(const Request& request, Grant& grant, bool collect) {
+bool Pool::serve_from_own_heap(const Request& request, Grant& grant) {
   Heap& own = heap();
   std::shared_lock lifetimes(context_lifetimes(), std::defer_lock);
   std::unique_lock lock(own.lock);
-  if (collect && own.stock.has_pending()) {
+  // Pending pieces cannot merge with idle ones. Left until nothing else fits, they would scatter
+  // long-lived allocations over the whole arena.
+  const bool collects_first = policy.mode == PoolMode::arena &&
+                              request.kind != Kind::stream_ordered && own.stock.has_pending();
+  Fit fit = fit_for(request, own.spare_slack());
+  Block* block = collects_first ? nullptr : own.find(request, fit);
+  if (block == nullptr && own.stock.has_pending()) {
     lock.unlock();
     lifetimes.lock();
     lock.lock();
     if (const CaptureGate::Pass pass; pass) own.stock.collect(false);
+    fit = fit_for(request, own.spare_slack());
+    block = own.find(request, fit);
   }
-  const Fit fit = fit_for(request, own.spare_slack());
-  Block* block = own.find(request, fit);
   if (block == nullptr) return false;
   grant = own.serve(*block, request, fit);
   if (own.may_be_at_new_peak()) {
@@ -57,7 +56,7 @@ bool Pool::serve_from_own_heap(const Request& request, Grant& grant, bool collec
 // A last resort: the arena's chunks may fill the cap, and cannot be given back.
 bool Pool::serve_despite_capture(const Request& request, Grant& grant) {
   return !is_switched_off && is_poolable(request.kind) && is_arena_request(request) &&
-         CaptureGate::capture_is_open() && serve_from_own_heap(request, grant, false);
+         CaptureGate::capture_is_open() && serve_from_own_heap(request, grant);
 }
 
 bool Pool::serve_from_any_heap(Attempt& attempt, Grant& grant) {

@@ -25,12 +25,10 @@ void fill_new_memory(DeviceContext& context, Kind kind, const Grant& grant, cons
 
 // Null if the pool is not on a device, or not this process's to charge.
 Device* device_with_pool(Vendor& vendor, Device& likely, void* pool) {
-  if (pool == likely.vendor_pools.default_pool() || likely.vendor_pools.has(pool)) return &likely;
-  for (int index = 0; Device* device = vendor.device(index); ++index) {
-    if (pool == device->vendor_pools.default_pool() || device->vendor_pools.has(pool))
-      return device;
-  }
-  return nullptr;
+  const auto owns = [&](Device& device) {
+    return pool == device.vendor_pools.default_pool() || device.vendor_pools.has(pool);
+  };
+  return owns(likely) ? &likely : vendor.find_device(owns);
 }
 
 bool our_pool_serves(const StreamWish& wish, Device& device) {
@@ -96,7 +94,8 @@ Status charge(Vendor& vendor, Pool& pool, Request request, Grant& grant) {
   if (request.bytes > pool.account.device.total_bytes && !can_oversubscribe) {
     // No device could grant it, and the vendor may find another fault with it first.
     if (const Status own = vendor_call(request.bytes, grant); own != success) return own;
-    if (!is_known_by_handle(request.kind)) request.context->evict(grant.base, request.kind);
+    if (is_known_by_handle(request.kind)) return success;  // we misjudged its size
+    request.context->evict(grant.base, request.kind);
   }
   grant.nulls_output = vendor.habits.out_of_memory_nulls_output &&
                        (!vendor_was_asked || request.kind == Kind::stream_ordered);

@@ -57,6 +57,9 @@ class Free {
   Status park() {
     Fence fence;
     fence.add_mark(owner_);
+    if (other_contexts_habit() != OtherContexts::ignored) {
+      for (DeviceContext* context : other_contexts()) fence.add_mark(*context);
+    }
     return defer(std::move(fence), &owner_);
   }
 
@@ -104,19 +107,26 @@ class Free {
     return success;
   }
 
-  // If false, only the driver's free is safe. Never so for a piece.
-  bool cover_other_contexts(Fence& fence) {
-    const OtherContexts habit = block_.kind == Kind::pinned ? vendor_.pinned_free_habit()
-                                : owner_.is_open_to_peers   ? OtherContexts::fenced
-                                                            : OtherContexts::ignored;
-    if (habit == OtherContexts::ignored) return true;
-    const std::shared_lock lifetimes(context_lifetimes());
+  OtherContexts other_contexts_habit() const {
+    if (block_.kind == Kind::pinned) return vendor_.pinned_free_habit();
+    return owner_.is_open_to_peers ? OtherContexts::fenced : OtherContexts::ignored;
+  }
+
+  std::vector<DeviceContext*> other_contexts() const {
     std::vector<DeviceContext*> others;
     vendor_.find_live_context([&](DeviceContext& context) {
       if (&context != &owner_) others.push_back(&context);
       return false;
     });
-    return std::ranges::all_of(others, [&](DeviceContext* context) {
+    return others;
+  }
+
+  // If false, only the driver's free is safe. Never so for a piece.
+  bool cover_other_contexts(Fence& fence) {
+    const OtherContexts habit = other_contexts_habit();
+    if (habit == OtherContexts::ignored) return true;
+    const std::shared_lock lifetimes(context_lifetimes());
+    return std::ranges::all_of(other_contexts(), [&](DeviceContext* context) {
       if (habit == OtherContexts::awaited) return context->wait() == success;
       if (!block_.has(piece)) return context->fence_all_streams(fence);
       fence.add_context(*context);

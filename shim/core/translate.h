@@ -148,17 +148,14 @@ Status note_pool_created(Vendor& vendor, Status status, const auto* pool, const 
 }
 
 inline Status destroy_pool(Vendor& vendor, void* pool, Call real) {
-  for (int index = 0; Device* device = vendor.device(index); ++index) {
-    if (device->vendor_pools.has(pool)) return device->vendor_pools.destroy(pool, real);
-  }
-  return real();
+  Device* owner = vendor.find_device([&](Device& device) { return device.vendor_pools.has(pool); });
+  return owner != nullptr ? owner->vendor_pools.destroy(pool, real) : real();
 }
 
 // Our blocks would not get the access that the program grants to a default pool's memory.
 inline void note_pool_access(Vendor& vendor, void* pool) {
-  for (int index = 0; Device* device = vendor.device(index); ++index) {
-    if (pool == device->vendor_pools.default_pool()) device->vendor_pools.access_was_granted = true;
-  }
+  const auto owns = [&](Device& device) { return pool == device.vendor_pools.default_pool(); };
+  if (Device* owner = vendor.find_device(owns)) owner->vendor_pools.access_was_granted = true;
 }
 
 }  // namespace vramshim

@@ -37,6 +37,13 @@ Device* Vendor::device(int index) {
   return devices_[index];
 }
 
+Device* Vendor::find_device(FunctionRef<bool(Device&)> matches) {
+  for (int index = 0; Device* candidate = device(index); ++index) {
+    if (matches(*candidate)) return candidate;
+  }
+  return nullptr;
+}
+
 Pool& Vendor::pinned_pool() {
   if (Pool* known = pinned_pool_) return *known;
   const std::lock_guard lock(mutex_);

@@ -28,6 +28,7 @@ class Vendor : public Driver {
 
   // Null if the vendor knows no such device.
   Device* device(int index);
+  Device* find_device(FunctionRef<bool(Device&)> matches);
   Pool& pinned_pool();
 
   // Finds, makes or revives it.

@@ -19,6 +19,11 @@ def test_a_block_that_a_peer_may_be_using_is_held_back(cuda):
     assert (run["reused_early"], run["still_busy"], run["reused_later"]) == (0, 1, 1)
 
 
+def test_so_is_a_piece_that_was_freed_during_a_capture(cuda):
+    run = cuda.shimmed(["cuda_overlaps", "free-beside-a-busy-peer", "capturing"], POOL="arena")
+    assert (run["reused_early"], run["still_busy"]) == (0, 1)
+
+
 def test_the_cache_makes_room_for_a_graphs_launch(cuda):
     assert cuda.same(["cuda_overlaps", "launch-graph-beside-the-cache"])["launch"] == OK
 

@@ -89,7 +89,6 @@ static void free_beside_a_busy_context(char** arguments) {
 }
 
 static void free_beside_a_busy_peer(char** arguments) {
-  (void)arguments;
   start_device(0);
   CUcontext owner = NULL;
   CHECK(cuCtxGetCurrent(&owner));
@@ -100,7 +99,12 @@ static void free_beside_a_busy_peer(char** arguments) {
   gpu_stream stream = must_create_stream();
   start_work(&busy, stream, UNTIL_RELEASED);
   CHECK(gpu_use(0));
+  gpu_stream captured = arguments[0] ? must_create_stream() : NULL;
+  if (captured) CHECK(gpu_capture_begin(captured, CU_STREAM_CAPTURE_MODE_RELAXED));
   CHECK(gpu_free(shared));
+  if (captured) CHECK(gpu_capture_end(captured));
+  CHECK(cuCtxSynchronize());
+  CHECK(gpu_free(must_alloc(2 * MIB)));
   note(must_alloc(MIB) == shared, "reused_early");
   say_busy_and_release(&busy, stream);
   note(must_alloc(MIB) == shared, "reused_later");

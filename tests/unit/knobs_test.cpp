@@ -1,9 +1,11 @@
 #include "base/knobs.h"
 
+#include <csignal>
 #include <random>
 
 #include "base/text.h"
 #include "tests/unit/catch.h"
+#include "tracker/group/layout.h"
 
 using namespace vramshim;
 
@@ -89,4 +91,32 @@ TEST_CASE("a misspelt name is met with the nearest one") {
 
 TEST_CASE("control characters are shown, and other text is kept") {
   CHECK(printable("a\x1b[2J\n\xc2\x9b\xc3\xa9") == "a\\x1b[2J\\x0a\\x9b\xc3\xa9");
+}
+
+TEST_CASE("a signal is named in any of its usual ways, and never one that must end the program") {
+  for (const char* text : {"USR1", "SIGUSR1", "usr1", "sigusr1", "10"}) {
+    CHECK(read_one(std::string("VRAMSHIM_SIGNAL=") + text).knobs.summary_signal == SIGUSR1);
+  }
+  CHECK(read_one("VRAMSHIM_SIGNAL=SIGRTMIN+2").knobs.summary_signal == SIGRTMIN + 2);
+  for (const char* text : {"KILL", "9", "SEGV", "11", "32", "RTMIN+99", "RTMIN+2147483647", "-1"}) {
+    CAPTURE(text);
+    CHECK(read_one(std::string("VRAMSHIM_SIGNAL=") + text).bad_values.size() == 1);
+  }
+}
+
+TEST_CASE("stacks are a switch or a depth") {
+  CHECK(read_one("VRAMSHIM_STACKS=1").knobs.stack_depth == usual_stack_depth);
+  CHECK(read_one("VRAMSHIM_STACKS='20'").knobs.stack_depth == 20);
+  CHECK(read_one("VRAMSHIM_STACKS=off").knobs.stack_depth == 0);
+  CHECK(read_one("VRAMSHIM_STACKS=257").bad_values.size() == 1);
+  CHECK(read_one("VRAMSHIM_STACKS=deep").bad_values.size() == 1);
+}
+
+TEST_CASE("a cap survives the group file exactly, and no flipped bit passes for one") {
+  CHECK(CapWord::decode(CapWord::encode(Amount{.bytes = 8 * GiB + 1}), 0) == 8 * GiB + 1);
+  CHECK(CapWord::decode(CapWord::encode(Amount{.percent = 12.5}), 80 * GiB) == 10 * GiB);
+  CHECK(CapWord::decode(CapWord::encode(std::nullopt), GiB) == unlimited);
+  for (int bit = 0; bit < 64; ++bit) {
+    CHECK_FALSE(CapWord::decode(CapWord::encode(Amount{.bytes = GiB}) ^ uint64_t{1} << bit, 0));
+  }
 }

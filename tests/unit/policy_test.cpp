@@ -7,7 +7,6 @@ using namespace vramshim;
 
 namespace {
 
-constexpr Rounding cuda_rounding{.small_step = 512, .small_limit = MiB, .large_step = 2 * MiB};
 constexpr Fit one_gib{GiB, GiB, GiB};
 
 }  // namespace

@@ -213,6 +213,8 @@ bool GroupFile::is_held(size_t byte) const {
   return is_locked(descriptor(), lock_on(byte, F_WRLCK));
 }
 
+bool GroupFile::is_any_held() const { return is_locked(descriptor(), lock_on(0, F_WRLCK, 0)); }
+
 // Such a lock lasts while anything refers to the open file, and we leave only a mapping that does.
 std::optional<size_t> GroupFile::hold_one_of(FunctionRef<std::optional<size_t>()> next_byte,
                                              Hold how) {

@@ -54,6 +54,7 @@ class GroupFile {
 
   // Whether any process holds a lock on the byte. If that cannot be told, one is taken to.
   bool is_held(size_t byte) const;
+  bool is_any_held() const;
 
   // Locks the first byte that `next_byte` offers and nobody holds, until this process ends or
   // execs. No child inherits the lock, and no close drops it. Throws a GroupError.

@@ -93,6 +93,7 @@ struct GroupLayout {
   std::atomic<uint8_t> launcher_summarises;
   std::atomic<uint8_t> is_retiring;  // raised before a last look for members, who wait for the end
   std::atomic<uint32_t> entries_ever_used;  // the file has no pages for the rest
+  std::atomic<Nanoseconds> last_casual_reap;
   std::array<GroupDevice, 64> devices;
   std::array<GroupEntry, 4096> entries;
 

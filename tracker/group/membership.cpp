@@ -113,7 +113,7 @@ bool Membership::reap() const {
         "the group file {} has been removed: processes that start now will not share this cap",
         file_.name().path());
   }
-  return vramshim::reap(file_);
+  return vramshim::reap(file_, &device_);
 }
 
 // Each says what it is asking before it reads the others, so of two that race at least one sees
@@ -163,7 +163,7 @@ void Membership::sample_peaks() {
            sum.used > peaks.peak_used;
   };
   if (!is_new_peak(false)) return;
-  reap();  // the dead hold nothing
+  reap_casually(file_);  // the dead hold nothing
   is_new_peak(true);
 }
 
@@ -173,7 +173,7 @@ bool Membership::is_over_cap() const {
 
 size_t Membership::excess() const {
   if (entry_.spare() == 0 || !is_over_cap()) return 0;
-  reap();
+  reap_casually(file_);
   return minus_or_zero(plus_or_max(entry_.claimed, peers_claimed()), cap());
 }
 

@@ -81,7 +81,8 @@ std::string Plea::holdouts() const {
   std::string text;
   int named = 0;
   for (const auto& [peer, request] : requests_) {
-    const bool was_asked = request.number != 0 || request.fruitless >= most_fruitless_answers;
+    const bool was_asked = (request.number != 0 && now() - request.made > longest_silence / 4) ||
+                           request.fruitless >= most_fruitless_answers;
     if (!was_asked || !peer->is_alive() || peer->spare() == 0) continue;
     if (++named > 3) return text + "; and others";
     text += fmt::format("{}process {} ({:.40}) has {} cached but {}", text.empty() ? "" : "; ",

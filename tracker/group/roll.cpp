@@ -46,9 +46,13 @@ bool is_present(const GroupFile& file, const GroupEntry& entry) {
 
 bool has_launcher(const GroupFile& file) { return file.is_held(0); }
 
-bool reap(const GroupFile& file) {
+bool reap(const GroupFile& file, const GroupDevice* only) {
   bool found = false;
   for (GroupEntry& entry : file.layout().used_entries()) {
+    if (only != nullptr &&
+        (entry.device != file.layout().place_of(*only) || entry.claimed + entry.asking == 0)) {
+      continue;
+    }
     // Read first: if a new member takes the entry meanwhile, the exchange fails.
     uint64_t life = entry.life;
     if (life % 2 == 0 || is_present(file, entry)) continue;
@@ -57,6 +61,15 @@ bool reap(const GroupFile& file) {
     found = true;
   }
   return found;
+}
+
+void reap_casually(const GroupFile& file) {
+  GroupLayout& group = file.layout();
+  const auto members = static_cast<Nanoseconds>(group.used_entries().size());
+  Nanoseconds last = group.last_casual_reap;
+  const Nanoseconds time = now();
+  const bool is_due = last > time || last < time - 100 * members * members;
+  if (is_due && group.last_casual_reap.compare_exchange_strong(last, time)) reap(file);
 }
 
 void renew_if_unused(const GroupFile& file) {
@@ -68,9 +81,8 @@ void renew_if_unused(const GroupFile& file) {
     caps.emplace_back(&device.asked_cap, device.asked_cap);
     caps.emplace_back(&device.changed_cap, device.changed_cap);
   }
+  if (file.is_any_held()) return;
   reap(file);
-  if (has_launcher(file) || std::ranges::any_of(group.used_entries(), &GroupEntry::is_alive))
-    return;
   // Another arrival may have set its own cap since we looked.
   for (auto& [word, seen] : caps) word->compare_exchange_strong(seen, 0);
   for (GroupDevice& device : group.devices) {
@@ -103,7 +115,12 @@ GroupEntry& enrol_member(GroupFile& file, const GroupDevice& device, const Group
     while (next < group.used_entries().size() && group.entries[next].is_alive()) ++next;
     return next < group.entries.size() ? std::optional(1 + next++) : std::nullopt;
   };
-  if (!file.hold_one_of(next_byte, GroupFile::Hold::alone)) {
+  const auto take_entry = [&] {
+    next = 0;
+    return file.hold_one_of(next_byte, GroupFile::Hold::alone).has_value();
+  };
+  reap_casually(file);
+  if (!take_entry() && !(reap(file) && take_entry())) {
     file.fail(fmt::format("is full: it has {} places, one for each process on each device",
                           group.entries.size()));
   }

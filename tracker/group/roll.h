@@ -11,8 +11,11 @@ namespace vramshim {
 bool is_present(const GroupFile& file, const GroupEntry& entry);
 bool has_launcher(const GroupFile& file);
 
-// Stops counting the members that have died. True if there was one.
-bool reap(const GroupFile& file);
+// Stops counting the members that have died: those with memory on `only`, or all. True if there was
+// one. Each question walks the kernel's list of locks, so the cost is the square of the group.
+bool reap(const GroupFile& file, const GroupDevice* only = nullptr);
+// For where a short delay does no harm. It keeps the whole group's cost to a small share of a core.
+void reap_casually(const GroupFile& file);
 
 // Forgets the caps and peaks of a group that nobody uses: they were another job's.
 void renew_if_unused(const GroupFile& file);
