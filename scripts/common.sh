@@ -38,12 +38,12 @@ configure() {
 # compile_in FOLDER TARGET...
 compile_in() { quietly ninja -C "$1" -j "${JOBS:-$(nproc)}" "${@:2}"; }
 
-# The project's header-only libraries and HIP's headers, in a folder that a compiler with a sysroot
-# of its own can search without meeting this system's C library.
+# The headers of libraries that are not linked, in a folder that a compiler with a sysroot of its
+# own can search without meeting this system's C library.
 link_portable_headers() {
   local name
   mkdir -p "$1"
-  for name in fmt nlohmann CLI boost tsl protozero catch2; do
+  for name in fmt nlohmann CLI boost tsl protozero catch2 elfutils {dwarf,gelf,libelf}.h; do
     ln -sfn "/usr/include/$name" "$1/$name"
   done
   if [[ -d /usr/include/hip ]]; then ln -sfn /usr/include/hip "$1/hip"; fi

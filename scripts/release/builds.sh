@@ -4,7 +4,7 @@
 # The programs that those tests run, for each vendor named.
 test_programs() {
   local vendor
-  printf '%s\n' libvramshim.so vramshim tests/programs/{host,lib{lookalike,next_a,next_b}.so}
+  printf '%s\n' libvramshim.so tests/programs/{host,lib{lookalike,next_a,next_b}.so}
   for vendor; do
     printf '%s\n' tests/programs/{{steps,pointers,"$vendor"_only}-"$vendor",plugin-"$vendor".so}
   done
@@ -16,31 +16,29 @@ build_and_test() {
   read -ra vendors <<<"$2"
   mapfile -t targets < <(test_programs "${vendors[@]}")
   configure_in "$build" -Dtests=true -Dwerror=true -Ddebug=false "${@:3}"
-  compile_in "$build" "${targets[@]}"
+  rm -f "$build"/tests/sim/*/lib*.so.1 # the tests take any simulator that they find
+  compile_in "$build" -k 0 "${targets[@]}"
   BUILD_DIR=$build "$deps/venv/bin/pytest" --quiet -p no:cacheprovider \
     -k "not ($unwanted${more_unwanted:+ or $more_unwanted})" "${pytest_options[@]}" \
     tests/preload/test_{loading,pool}.py
 }
 pytest_options=()
 
-step_clang() { CC=clang-19 CXX=clang++-19 build_and_test clang 'cuda hip'; }
+step_clang() {
+  CC=clang-19 CXX=clang++-19 build_and_test clang 'cuda hip'
+  compile_in "$work/clang" vramshim packaging/vramshim.1
+}
 
-# expect_no_exports FOLDER PREFIX
-expect_no_exports() {
-  if nm -D --defined-only "$work/$1/libvramshim.so" | grep " $2[A-Z]"; then
-    fail "a build without that vendor exports its functions"
+# one_vendor KEPT DROPPED DROPPED_PREFIX: both share a build, since little of it depends on a vendor.
+one_vendor() {
+  build_and_test one-vendor "$1" "-D$1=enabled" "-D$2=disabled"
+  if nm -D --defined-only "$work/one-vendor/libvramshim.so" | grep " $3[A-Z]"; then
+    fail "a build without $2 exports its functions"
   fi
 }
 
-step_cuda_only() {
-  build_and_test cuda-only cuda -Dhip=disabled
-  expect_no_exports cuda-only hip
-}
-
-step_hip_only() {
-  build_and_test hip-only hip -Dcuda=disabled
-  expect_no_exports hip-only cu
-}
+step_cuda_only() { one_vendor cuda hip hip; }
+step_hip_only() { one_vendor hip cuda cu; }
 
 # Unpacks Debian's libdw for arm64 in a folder, with an apt state of its own.
 unpack_arm64_libraries() (
@@ -82,6 +80,7 @@ END
   local pytest_options=(-p under_qemu) more_unwanted='true or bash or python or any_file_name or namespace'
   PYTHONPATH=scripts/release QEMU_LD_PREFIX=/usr/aarch64-linux-gnu \
     build_and_test aarch64 cuda --cross-file="$work/aarch64.ini" -Dhip=disabled
+  compile_in "$work/aarch64" vramshim
   qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH="$libraries" \
     "$work/aarch64/vramshim" --version
 }

@@ -31,18 +31,24 @@ run_job() {
   "${run[@]}" doctor "$1/frames-cuda"
 }
 
-step_git() {
-  local clone=$work/git/clone
+# The git and deb steps share this clone and one build of it.
+update_clone() {
+  clone=$work/git/clone
   [[ -d $clone ]] || git clone --quiet "file://$root" "$clone"
   git -C "$clone" fetch --quiet "file://$root" HEAD
   git -C "$clone" reset --quiet --hard FETCH_HEAD
+}
+
+step_git() {
+  local build=build-packages/deb
+  update_clone
   rm -rf "$work/git/prefix" "$work/git/moved here"
   (
     cd "$clone" || exit
     scripts/setup build
-    configure_in build --prefix="$work/git/prefix"
-    compile_in build
-    quietly meson install -C build
+    configure_in "$build" --prefix="$work/git/prefix"
+    compile_in "$build"
+    quietly meson install -C "$build"
   )
   mv "$work/git/prefix" "$work/git/moved here"
   copy_job "$work/git/job"
@@ -52,7 +58,8 @@ step_git() {
 step_deb() {
   local machine=$work/machine-deb package
   new_root "$machine"
-  package=$(scripts/package --out "$work/packages" deb)
+  update_clone
+  package=$("$clone/scripts/package" deb)
   cp "$package" "$machine/tmp/vramshim.deb"
   enter "$machine" apt-get install -qq -y -o Dpkg::Use-Pty=0 /tmp/vramshim.deb
   copy_job "$machine/job"
