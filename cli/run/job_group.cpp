@@ -29,8 +29,11 @@ std::unique_ptr<GroupFile> create_job_group(const std::string& program) {
     const GroupName name{fmt::format("{}{}{}-{}", job_prefix, readable_name(program),
                                      count == 1 ? "" : fmt::format(".{}", count), getpid()),
                          geteuid()};
-    if (access(name.path().c_str(), F_OK) != 0)
-      return std::make_unique<GroupFile>(name, GroupFile::Access::create);
+    try {
+      return std::make_unique<GroupFile>(name, GroupFile::Access::create_new);
+    } catch (const GroupExists&) {
+      continue;
+    }
   }
 }
 
@@ -42,8 +45,8 @@ void sweep_abandoned_groups() {
     // A live launcher may have made its group, and not yet taken hold of it.
     if (launcher != getpid() && (kill(*launcher, 0) == 0 || errno != ESRCH)) continue;
     try {
-      const GroupFile file(group, GroupFile::Access::write);
-      if (!is_in_use(file)) file.remove();
+      GroupFile file(group, GroupFile::Access::write);
+      if (!is_in_use(file)) retire_group(file);
     } catch (const GroupError&) {  // NOLINT(bugprone-empty-catch): another version may be using it
     }
   }
@@ -63,14 +66,7 @@ JobGroup::JobGroup(const std::string& program, Knobs knobs) : knobs_(std::move(k
   setenv("VRAMSHIM_GROUP", file_->name().name.c_str(), 1);
 }
 
-JobGroup::~JobGroup() {
-  try {
-    const auto is_deserted = [](const DeviceView& view) { return view.members.empty(); };
-    if (std::ranges::all_of(view_group(*file_), is_deserted)) file_->remove();
-  } catch (const GroupError&) {
-    file_->remove();
-  }
-}
+JobGroup::~JobGroup() { retire_group(*file_); }
 
 void JobGroup::print_summary() const {
   if (knobs_.stats == StatsTarget::off) return;

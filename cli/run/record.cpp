@@ -91,7 +91,6 @@ void record_program(RunOptions options) {
   std::error_code gone;
   const std::string folder = std::filesystem::current_path(gone) / "";
   if (!options.keep_caches) switch_off_framework_caches();
-  join_run();
 
   const int status = run_job(options, knobs);
   say_what_to_run(traces.written(), folder);

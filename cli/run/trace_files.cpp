@@ -7,11 +7,11 @@
 
 #include <climits>
 #include <cstring>
-#include <fstream>
 #include <span>
 
+#include "base/run.h"
 #include "cli/command.h"
-#include "tracker/trace/format.h"
+#include "cli/trace/reader.h"
 
 namespace vramshim {
 namespace {
@@ -40,11 +40,15 @@ Wildcards wildcards_for(std::string_view pattern) {
   return result;
 }
 
-// The run may write other files with a similar name.
-bool is_trace(const std::string& path) {
-  std::string start(trace::magic.size(), '\0');
-  std::ifstream(path).read(start.data(), std::ssize(start));
-  return start == trace::magic;
+// Another run may write to the same pattern at the same time.
+bool is_trace_of_this_run(const std::string& path) {
+  try {
+    const trace::Process writer = trace::read_process(path);
+    // mpirun gives a rank on another machine only the variables that it is told to.
+    return writer.run_start == join_run() || (writer.rank > 0 && writer.host != host_name());
+  } catch (const CommandError&) {
+    return false;
+  }
 }
 
 // Empty if nothing is known to be wrong.
@@ -73,6 +77,7 @@ TraceFiles::TraceFiles(std::string pattern) : pattern_(std::move(pattern)) {
   if (!problem.empty()) {
     throw CommandError(fmt::format("cannot write the trace '{}': {}", pattern_, problem));
   }
+  join_run();
   before_ = change_times();
 }
 
@@ -87,7 +92,7 @@ std::map<std::string, Nanoseconds> TraceFiles::change_times() const {
     glob_t found{};
     glob(std::string(plain).insert(tag_at, tag).c_str(), 0, nullptr, &found);
     for (const char* path : std::span(found.gl_pathv, found.gl_pathc)) {
-      if (struct stat status{}; stat(path, &status) == 0 && status.st_size > 0) {
+      if (struct stat status{}; stat(path, &status) == 0 && S_ISREG(status.st_mode)) {
         times[path] = to_nanoseconds(status.st_mtim);
       }
     }
@@ -101,7 +106,8 @@ std::vector<std::string> TraceFiles::written() const {
   std::vector<std::string> paths;
   for (const auto& [path, time] : change_times()) {
     const auto old = before_.find(path);
-    if ((old == before_.end() || old->second != time) && is_trace(path)) paths.push_back(path);
+    if ((old == before_.end() || old->second != time) && is_trace_of_this_run(path))
+      paths.push_back(path);
   }
   return paths;
 }

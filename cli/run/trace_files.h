@@ -14,7 +14,7 @@ class TraceFiles {
   // Make it before the run. `pattern` is absolute. Throws a CommandError if it cannot be written.
   explicit TraceFiles(std::string pattern);
 
-  // Those made or changed since then.
+  // Those that this run has written since then.
   std::vector<std::string> written() const;
 
  private:

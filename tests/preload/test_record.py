@@ -58,6 +58,12 @@ def test_every_trace_of_this_run_is_named_and_no_other_file(any_gpu, output):
     assert "no trace was written" in record(any_gpu, ["-o", output], "true").err
 
 
+def test_the_traces_of_another_run_at_the_same_time_are_not_named(any_gpu):
+    script = "env -u VRAMSHIM_RUN_START PROGRAM; exec PROGRAM"
+    run = record(any_gpu, ["-o", "%p.trace"], script)
+    assert (len(advised(run)), len(list(any_gpu.folder.iterdir()))) == (1, 2)
+
+
 @pytest.mark.parametrize("name", ["it's $(mine) [1]*.trace", "a\x1b[2J'é.trace", "-x", "on"])
 def test_any_name_can_be_pasted(any_gpu, name):
     run = record(any_gpu, [f"--output={name}"], "PROGRAM")
