@@ -19,7 +19,11 @@ void explain_once(std::string_view fault) {
 
 // The program may still change its environment before its first CUDA call, so nothing is fixed.
 Knobs knobs_so_far() {
-  if (process::is_active) return process::knobs();
+  if (process::is_active) {
+    const Knobs& knobs = process::knobs();
+    if (knobs.limit.malformed || knobs.group_is_malformed) process::announce();
+    return knobs;
+  }
   const KnobReading reading = read_knobs(environ);
   set_log_level(reading.knobs.log);
   for (const auto& [knob, message] : reading.bad_values) {

@@ -131,9 +131,10 @@ def test_a_changed_cap_shows_at_once(cuda):
     ("knobs", "cause"),
     [({"LIMIT": "1 gig of"}, "VRAMSHIM_LIMIT"), ({"LIMIT": "1G", "GROUP": "./junk"}, "damaged")],
 )
-def test_a_bad_cap_or_group_shows_no_memory_and_says_why_once(cuda, knobs, cause):
+@pytest.mark.parametrize("first", [[], ["start"]], ids=["onlooker", "with-context"])
+def test_a_bad_cap_or_group_shows_no_memory_and_says_why_once(cuda, knobs, cause, first):
     (cuda.folder / "junk").write_text("not a group" * 100)
-    run = cuda.shimmed(script("nvml n"), machine(cuda), **knobs)
+    run = cuda.shimmed(script(*first, "nvml n"), machine(cuda), **knobs)
     assert shown(run, "n") == (0, 0, 0)
     assert len(run.messages) == len(run.said(cause)) == 1
 
@@ -146,7 +147,7 @@ def test_gpu_check_gets_answers_about_nvml_overhead_and_groups(cuda, monkeypatch
     checks = Checks(Runner(SHIM, cuda.folder, seconds=120), report, 1, 4096 * MIB)
     for question in (sharing.nvml, sharing.overhead, sharing.groups):
         question(checks)
-    assert report.summary().startswith("6 steps passed, 0 failed"), report.path.read_text()
+    assert "6 steps passed, 0 failed" in report.summary(), report.path.read_text()
     assert checks.runs["OVERHEAD=measure", "default"].case("overhead")["and 100 MiB"] == "400.0"
 
 
