@@ -22,8 +22,11 @@ void* look_up_hooked(void* handle, const char* name) {
   if (found != reinterpret_cast<void*>(hook.entry)) {
     return InsideShim::already() ? found : hook.instead_of(found);
   }
-  // Our export must not make a probe succeed where the vendor has no such function.
-  return next == nullptr ? next_dlsym()(RTLD_NEXT, name) : hook.instead_of(next);
+  if (next != nullptr) return hook.instead_of(next);
+  // Our export must not make a probe succeed where the vendor has no such function. The volatile
+  // prevents a tail call, in which "next" would mean after the program, and so be our export again.
+  void* volatile after_us = next_dlsym()(RTLD_NEXT, name);
+  return after_us;
 }
 
 }  // namespace

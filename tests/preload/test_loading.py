@@ -79,8 +79,9 @@ def test_rtld_next_is_relative_to_the_library_that_asks(place):
         [sys.executable, "-c", "import ctypes, ssl; print(ctypes.CDLL(None).abs(-3))"],
         [HOST, "footprint"],
         [HOST, "probe", "cuInit", "hipInit", "hipGetDeviceCount", "__cxa_throw", "_Znwm"],
+        [HOST, "probe", "cuMemAlloc_v2", "hipMalloc", "nvmlDeviceGetMemoryInfo_v2"],
     ],
-    ids=["true", "bash", "python", "threads-files-handlers", "symbols"],
+    ids=["true", "bash", "python", "threads-files-handlers", "symbols", "hooked-symbols"],
 )
 def test_a_program_without_a_gpu_does_not_notice_the_shim(tmp_path, argv):
     assert_unnoticed(argv, tmp_path)

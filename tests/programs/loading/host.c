@@ -35,7 +35,7 @@ static void probe(char** arguments) {
 
 // NAME: calls an allocation function that only the shim defines.
 static void allocate_without_driver(char** arguments) {
-  int (*alloc)(void**, size_t) = dlsym(RTLD_DEFAULT, arguments[0]);
+  int (*alloc)(void**, size_t) = dlsym(RTLD_NEXT, arguments[0]);
   void* pointer = NULL;
   REQUIRE(alloc);
   say(alloc(&pointer, MIB), "code");
