@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "base/log.h"
+#include "tracker/stacks/look_up.h"
 #include "tracker/stacks/python_layouts.h"
-#include "tracker/stacks/quiet.h"
 
 namespace vramshim {
 namespace {
@@ -183,9 +183,9 @@ std::vector<PythonCall> python_calls(std::span<const NativeCall> native) {
       [&](const RunningCode& running) {
         const int line = cpython->line_at(running.code, running.offset);
         if (line <= 0) return;  // the interpreter's own glue
-        const PythonLine found{utf8_of(running.file()), utf8_of(running.name()), line};
+        PythonLine found{utf8_of(running.file()), utf8_of(running.name()), line};
         const Digest key = Digest().add(found.file).add(found.function).add(line);
-        calls.push_back({&cpython->lines.find_or_add(key, [&] { return found; })});
+        calls.push_back({&cpython->lines.find_or_add(key, [&] { return std::move(found); })});
       },
       [&](PythonData place) {
         while (placed < calls.size()) calls[placed++].place = reinterpret_cast<uintptr_t>(place);

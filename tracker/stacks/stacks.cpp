@@ -10,15 +10,15 @@
 #include "tracker/stacks/modules.h"
 #include "tracker/stacks/plumbing.h"
 #include "tracker/stacks/python.h"
-#include "tracker/stacks/quiet.h"
 #include "tracker/stacks/unwinder.h"
+#include "tracker/trace/unnoticed.h"
 
 namespace vramshim {
 namespace {
 
 constexpr size_t most_sightings = 10 * most_stacks;
 constexpr size_t most_own_frames = 16;
-constexpr size_t most_native_frames = 2 * most_stack_depth;
+constexpr size_t most_native_frames = size_t{2} * most_stack_depth;
 
 static_assert(most_stacks < 1 << stack_id_bits);
 
@@ -82,7 +82,7 @@ StackId store_frames(StackStore& store, const std::vector<Frame>& frames) {
 
 [[gnu::noinline]] StackId first_sighting(StackStore& store, std::span<void*> addresses,
                                          bool has_python) {
-  const Unnoticed unnoticed;
+  const trace::Unnoticed unnoticed;
   // Even those that are cut off: the unwinder has met them, so their unloading must be noticed.
   std::vector<Frame> frames;
   frames.reserve(addresses.size());
@@ -107,7 +107,7 @@ void warn_of_too_many_stacks() {
 }  // namespace
 
 void start_stacks(int depth) {
-  const Unnoticed unnoticed;
+  const trace::Unnoticed unnoticed;
   if (depth <= 0 || !start_unwinder()) return;
   start_modules();
   start_python();

@@ -7,18 +7,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tracker/stacks/quiet.h"
+#include "tracker/stacks/look_up.h"
 
 namespace vramshim {
 
-#define VRAMSHIM_LIBDW_FUNCTIONS(X)                                                              \
-  X(dwarf_attr_integrate)                                                                        \
-  X(dwarf_child)                                                                                 \
-  X(dwarf_filesrc)                                                                               \
-  X(dwarf_formstring) X(dwarf_formudata) X(dwarf_getsrc_die) X(dwarf_getsrcfiles) X(dwarf_haspc) \
-      X(dwarf_lineno) X(dwarf_linesrc) X(dwarf_siblingof) X(dwarf_tag) X(dwfl_begin)             \
-          X(dwfl_build_id_find_debuginfo) X(dwfl_end) X(dwfl_module_addrinfo)                    \
-              X(dwfl_module_build_id) X(dwfl_module_getelf) X(dwfl_module_nextcu)                \
+#define VRAMSHIM_LIBDW_FUNCTIONS(X)                                                          \
+  X(dwarf_attr_integrate)                                                                    \
+  X(dwarf_child)                                                                             \
+  X(dwarf_filesrc)                                                                           \
+  X(dwarf_formstring)                                                                        \
+  X(dwarf_formudata) X(dwarf_getsrc_die) X(dwarf_getsrcfiles) X(dwarf_haspc) X(dwarf_lineno) \
+      X(dwarf_linesrc) X(dwarf_siblingof) X(dwarf_tag) X(dwfl_begin)                         \
+          X(dwfl_build_id_find_debuginfo) X(dwfl_end) X(dwfl_module_addrinfo)                \
+              X(dwfl_module_build_id) X(dwfl_module_getelf) X(dwfl_module_nextcu)            \
                   X(dwfl_report_elf) X(dwfl_report_end)
 
 struct SymbolReader::Libdw {

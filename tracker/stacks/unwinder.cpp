@@ -4,7 +4,7 @@
 
 #include "base/function_ref.h"
 #include "base/log.h"
-#include "tracker/stacks/quiet.h"
+#include "tracker/stacks/look_up.h"
 
 namespace vramshim {
 namespace {

@@ -1,29 +1,11 @@
-// Work of ours that the program must not notice.
+// Libraries and functions that may be missing. A failure does not show in the program's dlerror.
 #pragma once
 
 #include <dlfcn.h>
-#include <pthread.h>
-
-#include <cerrno>
 
 #include "base/loader.h"
 
 namespace vramshim {
-
-// While it lives, opening a file does not cancel the thread. It puts errno back.
-class Unnoticed {
- public:
-  Unnoticed() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_); }
-  Unnoticed(const Unnoticed&) = delete;
-  ~Unnoticed() {
-    pthread_setcancelstate(cancel_state_, nullptr);
-    errno = errno_;
-  }
-
- private:
-  int errno_ = errno;
-  int cancel_state_ = 0;
-};
 
 // Null if it is missing. Not linked, and local, so that its symbols replace none of the program's.
 inline void* load_privately(const char* soname) {
