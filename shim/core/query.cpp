@@ -68,14 +68,9 @@ size_t capped_total(Vendor& vendor, int index, size_t real_total) {
   const Knobs& knobs = process::knobs();
   const bool has_group = !knobs.group.empty() || knobs.group_is_malformed;
   Device* device = has_group ? vendor.device(index) : nullptr;
-  if (device == nullptr) return capped_total(index, real_total);
   explain_mistyped_cap();
-  return std::min(real_total, device->pool.account.ledger.cap());
-}
-
-size_t capped_total(int device, size_t real_total) {
-  explain_mistyped_cap();
-  return std::min(real_total, process::knobs().limit.bytes(device, real_total));
+  return std::min(real_total, device != nullptr ? device->pool.account.ledger.cap()
+                                                : knobs.limit.bytes(index, real_total));
 }
 
 }  // namespace vramshim

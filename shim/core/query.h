@@ -53,6 +53,5 @@ Status set_pointer_attribute(Vendor& vendor, Address address, CallOn vendor_call
 // These correct the outputs of a successful call.
 void cap_memory_info(Vendor& vendor, size_t* free, size_t* total);
 size_t capped_total(Vendor& vendor, int index, size_t real_total);
-size_t capped_total(int device, size_t real_total);
 
 }  // namespace vramshim

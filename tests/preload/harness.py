@@ -63,6 +63,11 @@ class Run:
         """The shim's lines on stderr."""
         return [line for line in self.err.splitlines() if line.startswith("vramshim[")]
 
+    @property
+    def headlines(self):
+        """The same, without the indented rows under them."""
+        return [line for line in self.messages if "]:   " not in line]
+
     def said(self, text):
         return [line for line in self.messages if text in line]
 

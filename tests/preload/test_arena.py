@@ -51,7 +51,7 @@ def test_a_share_is_worked_out_again_at_each_growth(any_gpu):
 def test_a_reserve_that_does_not_fit_fails_the_allocation_with_one_line(gpu, knobs):
     run = gpu.shimmed(script("alloc a 1", "alloc b 1", "driver end"), **knobs)
     assert (run["a"], run["b"], run["end.bytes"]) == (OUT_OF_MEMORY, OUT_OF_MEMORY, 0)
-    assert len(run.said("VRAMSHIM_RESERVE")) == len(run.messages) == 1
+    assert len(run.said("VRAMSHIM_RESERVE")) == len(run.headlines) == 1
 
 
 def test_later_chunks_follow_grow_and_shrink_to_what_the_cap_leaves(gpu):

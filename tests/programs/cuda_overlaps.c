@@ -100,7 +100,7 @@ static void free_beside_a_busy_peer(char** arguments) {
   start_work(&busy, stream, UNTIL_RELEASED);
   CHECK(gpu_use(0));
   gpu_stream captured = arguments[0] ? must_create_stream() : NULL;
-  if (captured) CHECK(gpu_capture_begin(captured, CU_STREAM_CAPTURE_MODE_RELAXED));
+  if (captured) CHECK(gpu_capture_begin(captured, GPU_CAPTURE_RELAXED));
   CHECK(gpu_free(shared));
   if (captured) CHECK(gpu_capture_end(captured));
   CHECK(cuCtxSynchronize());

@@ -32,8 +32,9 @@ size_t Plea::ask_peers(size_t missing) {
   });
   if (possible < missing) return possible;
 
+  // One that gave nothing last time is asked again, but not counted on.
   for (const auto& [peer, request] : requests_) {
-    if (request.number != 0 && now() - request.made < prompt_answer) {
+    if (request.number != 0 && request.fruitless == 0 && now() - request.made < prompt_answer) {
       missing = minus_or_zero(missing, request.bytes);
     }
   }
@@ -43,7 +44,7 @@ size_t Plea::ask_peers(size_t missing) {
     Request& request = requests_[peer];
     request = {0, bytes, now(), peer->bytes_shed, request.fruitless};
     request.number = membership_.group().ask_to_shed(*peer, bytes);
-    missing -= bytes;
+    if (request.fruitless == 0) missing -= bytes;
   }
   return possible;
 }
