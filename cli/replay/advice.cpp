@@ -9,8 +9,10 @@
 namespace vramshim::replay {
 namespace {
 
-// Fewer calls than this cost a few tens of milliseconds at most, and are worth no sacrifice.
-constexpr uint64_t calls_worth_saving = 200;
+// A few calls, or the warming up of a long run, are worth no sacrifice.
+uint64_t calls_worth_saving(uint64_t allocations) {
+  return std::max<uint64_t>(200, allocations / 100);
+}
 
 Outcome total_of(const std::vector<Study>& studies, size_t setting, bool host_only) {
   Outcome total;
@@ -27,7 +29,7 @@ bool is_worth_switching(const Outcome& from, const Outcome& to, bool to_no_pool)
     return cache_is_useless && to.peak_held + to.peak_held / 10 + 64 * MiB <= from.peak_held;
   }
   return to.driver_calls <= from.driver_calls / 2 &&
-         to.driver_calls + calls_worth_saving <= from.driver_calls &&
+         to.driver_calls + calls_worth_saving(from.allocations) <= from.driver_calls &&
          to.peak_held <= from.peak_held + from.peak_held / 2 + 64 * MiB;
 }
 
@@ -47,9 +49,10 @@ size_t best_setting(const std::vector<Setting>& settings, const std::vector<Stud
 
 std::string trade_off(const Outcome& from, const Outcome& to) {
   if (!from.fits) return "it fits where the defaults do not";
-  return fmt::format("{} driver calls instead of {}, holding {} instead of {}",
-                     counted(to.driver_calls), counted(from.driver_calls),
-                     format_size(to.peak_held), format_size(from.peak_held));
+  return fmt::format("{} driver call{} instead of {}, holding {} instead of {}",
+                     counted(to.driver_calls), to.driver_calls == 1 ? "" : "s",
+                     counted(from.driver_calls), format_size(to.peak_held),
+                     format_size(from.peak_held));
 }
 
 // For bash and zsh.
@@ -136,12 +139,13 @@ std::string advise(const Recording& recording, const std::vector<Setting>& setti
                    const std::vector<Study>& studies) {
   std::string text = advise_best(recording, settings, studies);
   const std::string least = cap_flags(studies, &Study::granting);
-  // A program that the device itself turned down is not helped by a cap.
-  const bool outgrew_device = std::ranges::any_of(studies, [](const Study& study) {
+  // No cap helps what the device turned down, and a trace does not show a vendor pool's size.
+  const bool need_is_unknown = std::ranges::any_of(studies, [](const Study& study) {
     const Script& script = *study.script;
-    return script.hopeless || (script.hardest && !script.hardest->by_cap);
+    return script.hopeless || (script.hardest && !script.hardest->by_cap) ||
+           script.peak_in_vendor_pool > 0;
   });
-  if (!outgrew_device && !least.empty() && least != cap_flags(studies, &Study::cap)) {
+  if (!need_is_unknown && !least.empty() && least != cap_flags(studies, &Study::cap)) {
     text += "In the least memory that is safe:\n" +
             command_line(recording, least + spaced(settings[0].flags));
   }

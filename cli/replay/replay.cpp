@@ -24,6 +24,11 @@ void print_refusals(const Study& study) {
   if (const auto& refused = script.hardest; refused && refused->by_cap) {
     fmt::print("    To grant {} takes a cap of {}.\n", asked(*refused),
                size_flag(safe_cap(refused->used_with_it)));
+    if (refused->used_with_it + script.recorded_cap / 100 <= script.recorded_cap) {
+      fmt::print(
+          "    The recorded cap also held what a trace does not show: other members of a "
+          "group,\n    overhead, a vendor's pool or the arena's gaps.\n");
+    }
   } else if (refused) {
     fmt::print("    The driver refused {}, not a cap. To grant it takes {} for this process{}.\n",
                asked(*refused), format_size(refused->used_with_it),

@@ -110,6 +110,18 @@ def test_the_defaults_are_recommended_where_they_serve(any_gpu):
     assert commands(text)[0].startswith("run -- ")
 
 
+def test_no_pool_is_recommended_where_the_cache_only_hoards(cuda):
+    shrinking = [f"pairs {size * MIB} 1" for size in (100, 48, 22, 10)]
+    assert "Best: --pool off" in replay(record(cuda, steps(shrinking))).out
+
+
+def test_a_larger_host_cache_is_recommended_for_large_pinned_buffers(cuda):
+    program = ["ordering/ordering", *[f"pin h {300 * MIB}", "free h"] * 110]
+    text = replay(record(cuda, program, HOST_CACHE="1GiB")).out
+    assert "Best for pinned memory: --host-cache 768MiB: 1 driver call instead of 220" in text
+    assert commands(text)[0].startswith("run --host-cache 768MiB -- ")
+
+
 def test_the_cap_for_a_refused_request_grants_it(any_gpu):
     sizes = {"a": 40 * MIB, "b": 100 * MIB, "absurd": 1000 * GIB}
     script = steps([f"alloc {name} {size}" for name, size in sizes.items()])
@@ -118,10 +130,17 @@ def test_the_cap_for_a_refused_request_grants_it(any_gpu):
     assert "Refused requests: 2. What the program would have done next is unknown" in text
     assert re.search("To grant 100 MiB at .* takes a cap of 142MiB", text)
     assert "No cap would grant 1000 GiB" in text
+    assert "does not show" not in text
     (line,) = commands(text)
     run = paste(any_gpu, line)
     assert "--limit 142MiB" in line
     assert (run["a"], run["b"], run["absurd"]) == (OK, OK, OUT_OF_MEMORY)
+
+
+def test_a_refusal_that_the_trace_cannot_account_for_is_said_to_be_so(any_gpu):
+    script = steps(f"alloc a {MIB}", f"alloc b {40 * MIB}")
+    text = replay(record(any_gpu, script, LIMIT="64MiB", OVERHEAD="32MiB")).out
+    assert "The recorded cap also held what a trace does not show" in text
 
 
 def test_a_refusal_by_the_driver_is_not_blamed_on_a_cap(cuda):
