@@ -67,13 +67,19 @@ class PageData {
       data["memories"].push_back(memory(profile_.memories[i]));
     }
     for (const bool is_host : {false, true}) {
-      const auto count = std::ranges::count(profile_.memories, is_host,
-                                            [](const auto& each) { return each.device.is_host(); });
+      size_t count = 0;
+      uint64_t refusals = 0;
+      for (const Profile::Memory& each : profile_.memories) {
+        if (each.device.is_host() != is_host) continue;
+        ++count;
+        refusals += each.refusals;
+      }
       if (count < 2) continue;
       const Profile::Merged& merged = is_host ? profile_.pinned : profile_.devices;
       Json& sum = data["sums"].emplace_back(holders(merged.total, merged.sites));
       sum["isHost"] = is_host;
       sum["count"] = count;
+      sum["refusals"] = refusals;
     }
     data["command"] = profile_.processes.empty() ? "" : command_of(profile_.processes.front());
     data["sites"] = std::move(sites_);

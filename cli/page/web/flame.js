@@ -7,6 +7,7 @@ function flameTree(rows, moment) {
     { location, parent, depth: parent ? parent.depth + 1 : 0, bytes: 0, count: 0, children: new Map() });
   const root = makeNode({ name: "all", file: "", library: "" }, null);
   for (const row of rows.filter((each) => each[moment].bytes > 0)) {
+    const own = row.site.frames.indexOf(row.site.own);
     let node = root;
     for (let next = row.site.frames.length - 1; ; next--) {
       node.bytes += row[moment].bytes;
@@ -15,12 +16,13 @@ function flameTree(rows, moment) {
       const location = row.site.frames[next];
       if (!node.children.has(location)) node.children.set(location, makeNode(location, node));
       node = node.children.get(location);
+      node.leadsToOwnCode ||= next >= own;
     }
   }
   return root;
 }
 
-// A source file keeps its colour everywhere; code without source takes its library's.
+// A source file has one colour everywhere. The libraries that the user's code calls stay grey.
 function hueOf({ file, library }) {
   return [...(file || library)].reduce((hue, letter) => (hue * 31 + letter.codePointAt(0)) % 359, 7);
 }
@@ -33,10 +35,10 @@ function frameButton(node, root, left, width, zoomTo) {
     sourceOf(location),
     [location.library, location.isInlined && "inlined"].filter(Boolean).join(", "),
   ]);
-  const label = node === root ? `all ${formatSize(node.bytes)}` : `${location.name} ${shortSourceOf(location)}`.trim();
+  const label = [location.name, shortSourceOf(location), `(${formatSize(node.bytes)})`].filter(Boolean).join(" ");
   const button = html("button", {
-    class: location.library ? "frame" : "frame plain",
-    "aria-label": `${label}, ${formatSize(node.bytes)}`,
+    class: location.library && node.leadsToOwnCode ? "frame" : "frame plain",
+    "aria-label": label,
     onclick: () => zoomTo(node),
     onpointermove: describe,
     onpointerleave: hideTip,

@@ -14,7 +14,6 @@ const sums = profile.sums.map((sum) => {
     ...readHolders(sum),
     parts,
     label: sum.isHost ? "All pinned host memory" : `All ${formatCount(sum.count)} devices`,
-    refusals: parts.reduce((count, part) => count + part.refusals, 0),
     isFinished: parts.every((part) => part.isFinished),
     failures: [],
   };
@@ -34,7 +33,7 @@ function drawOverview() {
     sizeColumn("Peak", (view) => view.total.peak.bytes),
     sizeColumn("Cap", (view) => view.cap ?? 0),
     countColumn("Refusals", (view) => view.refusals),
-    sizeColumn("Never freed", (view) => view.total.leaked.bytes),
+    sizeColumn("At the end", (view) => view.total.leaked.bytes),
     countColumn("Allocations", (view) => view.total.allocated.count),
   ];
   const choose = (view, row) => {

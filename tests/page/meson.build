@@ -1,0 +1,2 @@
+executable('sample_page', 'sample_page.cpp',
+  link_with: [page_library, base_library], dependencies: base, override_options: 'optimization=0')

@@ -1,0 +1,187 @@
+"""The page of `vramshim report --html`, in a real browser."""
+
+import os
+import re
+import shutil
+
+import pytest
+
+from browser import Browser
+from harness import BUILD, CLI, MIB, execute, steps
+
+HOSTILE = (
+    b"</script><script>alert(1)</script><!--<script><img src=x onerror=alert(2)>"
+    b"\"'`${alert(3)}\\&amp;@script@ \x1b[31m\n\xff\xc2\x9b \xe2\x80\xa8 \xe2\x9c\x93"
+)
+HOSTILE_AS_SHOWN = (
+    "</script><script>alert(1)</script><!--<script><img src=x onerror=alert(2)>"
+    "\"'`${alert(3)}\\&amp;@script@ \\x1b[31m\\x0a\ufffd\\x9b \u2028 \u2713"
+)
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed; scripts/setup installs it on Debian")
+    launched = Browser(tmp_path_factory.mktemp("chromium"))
+    yield launched
+    launched.close()
+
+
+@pytest.fixture
+def page(chromium):
+    """No page may raise an error, break its own policy, open a dialog or fetch anything."""
+    yield chromium
+    faults = ("Runtime.exceptionThrown", "Log.entryAdded", "Page.javascriptDialogOpening")
+    assert chromium.reported(*faults) == []
+    assert len(chromium.reported("Network.requestWillBeSent")) == 1
+
+
+@pytest.fixture
+def sample(tmp_path):
+    """Writes the page of a profile that tests/page/sample_page.cpp makes up."""
+
+    def write(*arguments):
+        path = tmp_path / "sample.html"
+        path.write_text(execute([BUILD / "tests/page/sample_page", *arguments]).out, "utf-8")
+        return path
+
+    return write
+
+
+def figures(page):
+    return dict(zip(page.texts("#figures dt"), page.texts("#figures dt + dd")))
+
+
+def frames(page):
+    """The flame graph: each function's share of its width, in percent."""
+    found = page.each(".frame", "[e.ariaLabel, 100 * e.offsetWidth / e.parentNode.offsetWidth]")
+    return {label.split()[0]: round(share) for label, share in found}
+
+
+def site_names(page):
+    return page.texts("#sites summary bdi:first-child")
+
+
+def test_a_recorded_run_shows_its_peak_cap_refusal_and_leak(page, any_gpu, tmp_path):
+    sizes = {"kept": 24, "brief": 32, "refused": 16}
+    script = steps([f"alloc {name} {size * MIB}" for name, size in sizes.items()], "free brief")
+    any_gpu.shimmed(script, TRACE="run.trace", STACKS="on", LIMIT="64MiB")
+    execute([CLI, "report", "--html", "run.html", "run.trace"], cwd=tmp_path)
+    page.open(tmp_path / "run.html")
+    expected = {"Peak": "56 MiB", "Cap": "64 MiB", "Refusals": "1", "At exit": "24 MiB"}
+    assert figures(page) == expected | {"Allocations": "2"}
+    assert re.search("asked for 16 MiB .* with 56 MiB live. The cap", page.texts("#failure")[0])
+    assert frames(page)["allocate"] == 100
+    assert any(text.startswith("allocate steps.c:") for text in page.texts(".frame"))
+
+
+def test_the_timeline_draws_use_against_the_cap_and_marks_the_refusal(page, sample):
+    page.open(sample(1, 4))
+    edges = "(({x, y, width, height}) => ({x, y, width, height}))(e.getBBox())"
+    (live,), (cap,), (refusal,) = (
+        page.each(f"#timeline .{name}", edges) for name in ("live", "cap", "refusal")
+    )
+    cap_height = live["y"] + live["height"] - cap["y"]
+    assert live["height"] / cap_height == pytest.approx(10 / 11, abs=0.01)
+    refused_at = (refusal["x"] + refusal["width"] / 2 - live["x"]) / live["width"]
+    assert refused_at == pytest.approx(2 / 3, abs=0.01)
+    page.hover("#timeline")
+    assert re.fullmatch(r"At 1\.4\d* s7\.\d+ MiB live, 3\d\d\.?\d* KiB cached", *page.texts("#tip"))
+
+
+def test_the_flame_graph_zooms_and_tells_what_is_under_the_mouse(page, sample):
+    page.open(sample(1, 4))
+    callers = {"all": 100, "main": 100}
+    whole = callers | {"even": 60, "odd": 40, "site1": 10, "site2": 20, "site3": 30, "site4": 40}
+    assert frames(page) == whole
+    page.hover(".frame", "site3")
+    assert page.texts("#tip div")[:3] == [
+        "site3",
+        "3 MiB in 1 allocation, 30.0%",
+        "/src/part3.cpp:10",
+    ]
+    page.click(".frame", "even")
+    assert frames(page) == callers | {"even": 100, "site4": 67, "site2": 33}
+    page.press("Escape")
+    assert frames(page) == whole
+    page.click("#moments button", "At exit")
+    assert frames(page) == callers | {"odd": 100, "site3": 75, "site1": 25}
+
+
+def test_the_table_sorts_by_value_filters_and_opens_a_stack(page, sample):
+    page.open(sample(1, 12))
+    rising = [f"site{number}" for number in range(1, 13)]
+    assert site_names(page) == rising[::-1]
+    page.click("#sites th button", "Allocations")
+    assert site_names(page) == rising
+    page.click("#sites th button", "Allocations")
+    assert site_names(page) == rising[::-1]
+    page.click("#sites th button", "Site")
+    assert site_names(page) == rising
+    page.click("#filter")
+    page.call("Input.insertText", text=" EVEN")
+    assert site_names(page) == rising[1::2]
+    page.click("#sites summary", "site2")
+    page.await_match("#sites li")
+    assert page.texts("#sites li") == [
+        "site2 /src/part2.cpp:10",
+        "even main.cpp:7",
+        "main main.cpp:7",
+    ]
+
+
+def test_ranks_are_shown_one_by_one_and_summed(page, sample):
+    page.open(sample(3, 4))
+    assert (figures(page)["Refusals"], figures(page)["Peak"]) == ("1", "10 MiB")
+    page.click("#memories td", "rank 2")
+    assert "rank 2" in page.texts("#subject")[0]
+    assert (figures(page)["Refusals"], page.texts("#failure")) == ("0", [""])
+    page.click("#memories td", "All 3 devices")
+    assert figures(page)["Peak"] == "30 MiB"
+    assert len(page.texts("#timeline .one-of-many")) == 3
+
+
+def test_names_stay_text(page, sample):
+    page.open(sample(2, 2, os.fsdecode(HOSTILE)))
+    page.click("#sites summary")
+    page.await_match("#sites li")
+    page.hover(".frame:last-child")
+    for selector in ("#command", "#notes li", "#failure bdi", "#sites li bdi", "#tip div"):
+        assert page.texts(selector)[0].startswith(HOSTILE_AS_SHOWN), selector
+    assert f"{HOSTILE_AS_SHOWN}GPU" in page.texts("#subject bdi")
+    assert f"{HOSTILE_AS_SHOWN}node" in page.texts("#memories td")
+    assert len(page.texts("script, img")) == 2
+
+
+def test_the_policy_stops_a_script_that_got_in_all_the_same(chromium, sample):
+    path = sample(1, 1)
+    intruder = "<script>document.title = 'ran'</script></body>"
+    path.write_text(path.read_text("utf-8").replace("</body>", intruder), "utf-8")
+    chromium.open(path)
+    assert chromium.evaluate("document.title") == "vramshim: app"
+
+
+def test_a_program_that_asked_for_nothing(page, sample):
+    page.open(sample(0, 0))
+    assert page.texts("#subject") == ["The program asked for no GPU memory."]
+
+
+def test_small_sites_are_folded_and_the_totals_stay_true(page, sample):
+    page.open(sample(200, 200))
+    assert figures(page)["Peak"] == "19.63 GiB"
+    assert page.texts(".frame")[0] == "all (19.63 GiB)"
+    names = site_names(page)
+    rest = f"{200 - (len(names) - 1)} smaller sites"
+    assert f"({rest})" in names
+    assert page.texts("#folded") == [f"{rest} folded into one row"]
+    assert {"site200", "site1"} <= set(names), "the largest, and the one that allocates most often"
+
+
+@pytest.mark.parametrize(
+    ("ranks", "sites", "name"), [(1, 5000, "<" * 2000), (600, 50, "")], ids=["names", "ranks"]
+)
+def test_the_page_stays_under_10_mb(sample, ranks, sites, name):
+    path = sample(ranks, sites, name)
+    assert 100_000 < path.stat().st_size < 10_000_000
+    assert ("Only the worst 512 of 600 devices" in path.read_text("utf-8")) == (ranks == 600)
