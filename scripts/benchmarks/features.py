@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from . import callgrind
-from .measure import Bench, Figures
-from .plan import DEFAULT, Allocator, Workload
+from .measure import QUICK, Bench, Figures
+from .plan import DEFAULT, Allocator, Workload, workloads
 
 FEATURES = ("profiling", "trace-size", "report", "group")
 FRAMES = 20
@@ -32,10 +32,11 @@ def _checked(figures: Figures) -> Figures:
 
 
 def _by_workload(names: Iterable[str], take: Callable[[Workload], Figures]) -> dict[str, Figures]:
+    known = {workload.name: workload for workload in workloads(None)}
     rows = {}
     for name in names:
         try:
-            rows[name] = take(Workload(name, name.replace("4KiB", "4096"), ()))
+            rows[name] = take(known.get(name, Workload(name, name, ())))
         except (Failed, OSError) as error:
             rows[name] = {"error": str(error)}
     return rows
@@ -52,6 +53,9 @@ class Features:
         self.trace = bench.folder / "recorded.vramtrace"
         self.both = _shim("profiled", STACKS=FRAMES, TRACE=self.trace)
         self.can_count = shutil.which("valgrind") is not None
+
+    def _all_or_first(self, *names: str) -> Sequence[str]:
+        return names[:1] if self.bench.effort is QUICK else names
 
     def _times(self, workload: Workload, others: Sequence[Allocator]) -> list[list[float]]:
         """For each turn, the default's time and then the others': a shared machine drifts."""
@@ -95,14 +99,15 @@ class Features:
             self._take_trace_size()
             return figures
 
-        return _by_workload(("sites/1", MANY_SITES), take)
+        return _by_workload(self._all_or_first("sites/1", MANY_SITES), take)
 
     def trace_size(self) -> dict[str, Figures]:
         def take(workload: Workload) -> Figures:
-            events = _checked(self.bench.operate(self.both, workload, 1_000_000))["operations"]
-            return {"each": self._take_trace_size() / events}
+            run = _checked(self.bench.operate(self.both, workload, self.bench.effort.events))
+            return {"each": self._take_trace_size() / run["operations"]}
 
-        return _by_workload((MANY_SITES, "streams/8", "handoff/8", "growing"), take)
+        names = self._all_or_first(MANY_SITES, "streams/8", "handoff/8", "growing")
+        return _by_workload(names, take)
 
     def report(self) -> dict[str, Figures]:
         recorder = _shim("recorded", STACKS=64, TRACE=self.trace)
@@ -148,6 +153,6 @@ class Features:
             return figures
 
         try:
-            return _by_workload(("pair/4KiB", "random/1000"), take)
+            return _by_workload(self._all_or_first("pair/4KiB", "random/1k"), take)
         finally:
             shared.unlink(missing_ok=True)

@@ -9,7 +9,7 @@
 
 namespace {
 
-constexpr size_t call_depth = 20;
+constexpr size_t call_depth = 19;  // and `allocate` makes 20 frames
 constexpr size_t functions_per_depth = 16;
 
 struct Site {
@@ -88,9 +88,15 @@ class Sites : public Workload {
     CUstream stream = nullptr;
   };
 
-  static void allocate(Held& held, const Site& site) {
-    held.stream = site.stream;
+  // Marked as the outermost frame, as _start is, so that the harness adds nothing to a stack.
+  [[gnu::noinline]] static void allocate(Held& held, const Site& site) {
+#ifdef __aarch64__
+    asm volatile(".cfi_undefined x30" : : : "memory");
+#else
+    asm volatile(".cfi_undefined rip" : : : "memory");
+#endif
     call_tree[0][site.path[0]](site, held.block);
+    held.stream = site.stream;
   }
 
   std::vector<Site> sites_;

@@ -84,6 +84,25 @@ def test_host_memory_is_measured(bench):
     assert results.get("growth", "random/1k", "default", "operations") >= 1e6
 
 
+def test_the_profilers_and_a_groups_costs_are_measured(bench):
+    groups = set(Path("/dev/shm").glob("vramshim.*.bench-*"))
+    results = bench("-m profiling,trace-size,report,group")
+    assert results.get("profiling", "sites/1", "default", "both") is not None
+    # No record is smaller than its type, length, five fields and check.
+    assert 9 <= results.get("trace-size", "sites/5000", "default", "each") <= 32
+    assert results.get("group", "pair/4KiB", "default", "time") > 0
+    page_bytes = (OUTPUT / "host/report.html").stat().st_size
+    assert results.get("report", "sites/5000", "default", "page_mb") == page_bytes / 1e6
+    assert "sites.cpp" in (OUTPUT / "host/report.txt").read_text()
+    # A short run must not pass for one of 10 million events.
+    assert "not measured" in row(tables.targets(results, None), "Report on")
+    assert not list(OUTPUT.glob("host/*.vramtrace"))
+    assert set(Path("/dev/shm").glob("vramshim.*.bench-*")) <= groups
+    if shutil.which("valgrind"):
+        assert results.get("profiling", "sites/1", "default", "instructions") > 0
+        assert results.get("profiling", "sites/1", "default", "off") == 0
+
+
 def test_bad_input_gives_no_figures(bench, tmp_path):
     assert "tcmalloc is none of" in bench("-a tcmalloc", code=2)
     assert "cannot be preloaded" in bench("-m hits -w trace", tmp_path / "README.md", code=1)
