@@ -11,7 +11,7 @@
 #include <cstring>
 
 #include "base/log.h"
-#include "tracker/trace/unnoticed.h"
+#include "tracker/stacks/quiet.h"
 
 namespace vramshim::trace {
 namespace {

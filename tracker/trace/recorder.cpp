@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/log.h"
-#include "tracker/trace/unnoticed.h"
+#include "tracker/stacks/quiet.h"
 
 namespace vramshim::trace {
 namespace {

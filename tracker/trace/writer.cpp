@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "base/log.h"
+#include "tracker/stacks/quiet.h"
 #include "tracker/trace/recorder.h"
-#include "tracker/trace/unnoticed.h"
 
 namespace vramshim {
 namespace {
@@ -16,7 +16,7 @@ constinit std::mutex recorder_mutex;
 constinit std::atomic<trace::Recorder*> current_recorder = nullptr;
 
 [[gnu::cold]] void give_up_tracing(trace::Recorder& recorder, const char* cause) {
-  const trace::Unnoticed unnoticed;
+  const Unnoticed unnoticed;
   current_recorder = nullptr;
   recorder.close(trace::RecordType::stopped);
   try {
@@ -79,7 +79,7 @@ void finish_trace() {
   // it.
   trace::Recorder* recorder = current_recorder.exchange(nullptr);
   if (recorder == nullptr) return;
-  const trace::Unnoticed unnoticed;
+  const Unnoticed unnoticed;
   for (int tries = 0; tries < 200; ++tries) {
     if (const std::unique_lock lock(recorder_mutex, std::try_to_lock); lock) {
       return recorder->close(trace::RecordType::finished);
