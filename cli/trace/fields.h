@@ -22,8 +22,9 @@ class Fields {
     return *at_++;
   }
 
-  uint64_t number() {
+  [[gnu::always_inline]] uint64_t number() {
     uint64_t value = 0;
+#pragma GCC unroll 9
     for (unsigned shift = 0; shift < 63; shift += 7) {
       const uint64_t digit = byte();
       value |= (digit & 0x7f) << shift;
