@@ -48,7 +48,7 @@ def test_a_share_is_worked_out_again_at_each_growth(any_gpu):
 @pytest.mark.parametrize(
     "knobs", [{"RESERVE": "8GiB"}, {"RESERVE": "2GiB", "LIMIT": "1GiB"}], ids=["device", "cap"]
 )
-def test_a_reserve_that_does_not_fit_fails_the_allocation_with_one_line(gpu, knobs):
+def test_a_reserve_that_does_not_fit_fails_the_allocation_and_says_why(gpu, knobs):
     run = gpu.shimmed(script("alloc a 1", "alloc b 1", "driver end"), **knobs)
     assert (run["a"], run["b"], run["end.bytes"]) == (OUT_OF_MEMORY, OUT_OF_MEMORY, 0)
     assert len(run.said("VRAMSHIM_RESERVE")) == len(run.headlines) == 1

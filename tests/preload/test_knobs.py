@@ -128,7 +128,7 @@ def test_disable_without_a_cap_is_silent(cuda):
 def test_each_log_level_says_more_than_the_one_before(any_gpu):
     script = [*PAIRS, f"alloc a {2 * GIB}", f"alloc b {2 * GIB}"]
     levels = ["off", "warn", "info"]
-    counts = [len(any_gpu.shimmed(script, LIMIT="1GiB", LOG=level).messages) for level in levels]
+    counts = [len(any_gpu.shimmed(script, LIMIT="1GiB", LOG=level).headlines) for level in levels]
     assert counts[:2] == [0, 1]
     assert counts[2] > 1
 

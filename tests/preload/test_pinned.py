@@ -53,7 +53,7 @@ def test_host_limit_refuses_after_the_cache_has_made_room(gpu):
     assert run["error"] == (OUT_OF_MEMORY if gpu.api == "hip" else OK)
     account = pinned(run)
     assert account["limit_bytes"] == account["peak_reserved_bytes"] == 64 * MIB
-    assert account["refusals"] == len(run.said("pinned")) == 1
+    assert account["refusals"] == len(run.said("pinned host memory")) == 1
 
 
 def test_just_over_a_power_of_two_pins_nearly_that_size_outside_the_device_cap(gpu):

@@ -82,7 +82,7 @@ def test_the_json_survives_any_bytes_in_the_command_line(any_gpu):
 def test_the_summary_is_short_and_has_every_figure(any_gpu):
     run = any_gpu.shimmed(WORK, LIMIT="1GiB", STATS=None)
     assert run.messages == run.err.splitlines()
-    summary = run.messages[1:]
+    summary = run.messages[run.messages.index(run.headlines[1]) :]
     assert len(summary) <= 10
     size = r"(\.0+)? ?"
     figures = ["peak", f"310{size}MiB", f"1{size}GiB", "hit", f"75{size}%", "new size", "driver"]
@@ -90,9 +90,9 @@ def test_the_summary_is_short_and_has_every_figure(any_gpu):
         assert re.search(figure, "\n".join(summary)), figure
 
 
-def test_the_first_refusal_prints_one_line_at_once(gpu):
+def test_the_first_refusal_is_told_at_once(gpu):
     script = steps(f"alloc a {300 * MIB}", f"alloc b {900 * MIB}", f"alloc c {GIB}", "_exit 0")
-    (line,) = gpu.shimmed(script, LIMIT="1000MiB").messages
+    (line,) = gpu.shimmed(script, LIMIT="1000MiB").headlines
     assert "refused" in line
     for mebibytes in (900, 300, 1000):
         assert re.search(rf"\b{mebibytes}(\.0+)? ?MiB", line)
