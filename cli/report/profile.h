@@ -83,6 +83,7 @@ struct Profile {
     uint64_t asked = 0;
     Kind kind = Kind::device;
     uint32_t site = 0;
+    uint64_t allocations_before = 0;
     bool by_cap = false;               // else by the driver
     std::optional<uint64_t> not_ours;  // of the device: other processes, contexts and modules
   };

@@ -13,13 +13,13 @@ SiteList::SiteList(const Profile& profile, const Style& style, Lines& lines)
   working_folder_ = std::filesystem::current_path(ignored) / "";
 }
 
-std::vector<uint32_t> SiteList::shown_frames(uint32_t site) const {
+std::vector<uint32_t> SiteList::shown_frames(uint32_t site, size_t depth) const {
   const auto& [frames, own] = profile_.sites[site];
   const bool shows_all = style_.libraries || !profile_.locations[frames[own]].is_own;
   // Else a library's frames would use up the depth before the user's own began.
   size_t shown_from_own = 0;
   std::vector<uint32_t> shown;
-  for (size_t index = 0; index < frames.size() && shown_from_own < style_.depth; ++index) {
+  for (size_t index = 0; index < frames.size() && shown_from_own < depth; ++index) {
     if (!shows_all && !profile_.locations[frames[index]].is_own) continue;
     shown.push_back(frames[index]);
     if (index >= own) ++shown_from_own;
@@ -57,7 +57,7 @@ std::string SiteList::describe(const Profile::Location& location) const {
 }
 
 void SiteList::add_stack(const std::string& figures, uint32_t site) {
-  const std::vector<uint32_t> frames = shown_frames(site);
+  const std::vector<uint32_t> frames = shown_frames(site, style_.depth);
   const Profile::Location& first = profile_.locations[frames.front()];
   const std::string library = library_of(site);
   const bool is_indirect = first.is_own && library != first.library;
@@ -68,24 +68,32 @@ void SiteList::add_stack(const std::string& figures, uint32_t site) {
   }
 }
 
-void SiteList::add_sites(Uses uses, Figure figure) {
-  // Sites that differ only in frames that are not shown make one row.
+std::vector<SiteList::Row> SiteList::rows_of(Uses uses, Figure figure) const {
   std::map<std::pair<std::vector<uint32_t>, std::string>, size_t> row_numbers;
-  std::vector<std::pair<Profile::Held, uint32_t>> rows;
-  Profile::Held total;
+  std::vector<Row> rows;
   for (const Profile::SiteUse& use : uses) {
     if ((use.*figure).count == 0) continue;
-    const auto [entry, is_new] =
-        row_numbers.try_emplace({shown_frames(use.site), library_of(use.site)}, rows.size());
-    if (is_new) rows.emplace_back(Profile::Held(), use.site);
-    rows[entry->second].first += use.*figure;
-    total += use.*figure;
+    const auto [entry, is_new] = row_numbers.try_emplace(
+        {shown_frames(use.site, style_.depth), library_of(use.site)}, rows.size());
+    if (is_new) rows.emplace_back().site = use.site;
+    Row& row = rows[entry->second];
+    row.held += use.*figure;
+    if (!is_new && !row.has_several_callers) {
+      row.has_several_callers =
+          shown_frames(use.site, unlimited) != shown_frames(row.site, unlimited);
+    }
   }
+  return rows;
+}
+
+void SiteList::add_sites(Uses uses, Figure figure) {
   const auto weight = [figure](const Profile::Held& held) {
     return figure == &Profile::Figures::allocated ? held.count : held.bytes;
   };
-  std::ranges::sort(rows, {},
-                    [&](const auto& row) { return std::pair(~weight(row.first), row.second); });
+  std::vector<Row> rows = rows_of(uses, figure);
+  std::ranges::stable_sort(rows, std::greater(), [&](const Row& row) { return weight(row.held); });
+  Profile::Held total;
+  for (const Row& row : rows) total += row.held;
 
   const size_t digits = std::to_string(total.count).size();
   const auto figures = [&](const Profile::Held& held) {
@@ -96,10 +104,15 @@ void SiteList::add_sites(Uses uses, Figure figure) {
   };
   Profile::Held rest;
   for (size_t index = 0; index < rows.size(); ++index) {
-    if (index < style_.top) {
-      add_stack(figures(rows[index].first), rows[index].second);
-    } else {
-      rest += rows[index].first;
+    const Row& row = rows[index];
+    if (index >= style_.top) {
+      rest += row.held;
+      continue;
+    }
+    const std::string start = figures(row.held);
+    add_stack(start, row.site);
+    if (row.has_several_callers) {
+      lines_.add("{}    from several callers (see --depth)", std::string(start.size(), ' '));
     }
   }
   if (rest.count == 0) return;

@@ -21,7 +21,15 @@ class SiteList {
   void add_libraries(Uses uses);
 
  private:
-  std::vector<uint32_t> shown_frames(uint32_t site) const;
+  // Sites that differ only in frames that are not shown.
+  struct Row {
+    uint32_t site = 0;  // the first
+    Profile::Held held;
+    bool has_several_callers = false;  // a greater depth would split it
+  };
+
+  std::vector<Row> rows_of(Uses uses, Figure figure) const;
+  std::vector<uint32_t> shown_frames(uint32_t site, size_t depth) const;
   std::string library_of(uint32_t site) const;
   std::string describe(const Profile::Location& location) const;
 

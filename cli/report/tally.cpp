@@ -32,6 +32,7 @@ void Tally::refuse(const trace::Event& event) {
                    .asked = event.bytes,
                    .kind = event.kind,
                    .site = event.stack,
+                   .allocations_before = allocations_,
                    .by_cap = event.by_cap,
                    .not_ours = event.not_ours};
   if (refusals_++ % failure_stride_ != 0) return;
@@ -50,6 +51,7 @@ bool Tally::count(const trace::Event& event) {
       Holder& holder = holder_of(event.stack);
       holder.live += one;
       holder.use.allocated += one;
+      ++allocations_;
       live_ += event.bytes;
       if (live_ > peak_.live) {
         peak_ = sample_at(event.time);

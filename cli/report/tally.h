@@ -37,6 +37,7 @@ class Tally {
   std::vector<Holder> holders_;
   tsl::robin_map<uint32_t, uint32_t> holder_by_stack_;
   Timeline timeline_;
+  uint64_t allocations_ = 0;
   uint64_t live_ = 0;
   uint64_t reserved_ = 0;
   uint64_t cap_ = unlimited;

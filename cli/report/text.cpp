@@ -87,6 +87,10 @@ class TextReport {
     add_failure(
         "Out of memory", last,
         memory.refusals > 1 ? fmt::format(", the last of {} refusals", memory.refusals) : "");
+    // Frameworks recover from refusals, and some probe for them.
+    if (const uint64_t later = memory.total.allocated.count - last.allocations_before) {
+      lines_.add("  the program went on, and made {}", counted(later, "more allocation"));
+    }
     add_holders("Held at the failure", memory.total, memory.sites, &Figures::at_failure);
     // A program that tries again at once repeats its refusal.
     if (first.site == last.site && first.asked == last.asked &&
