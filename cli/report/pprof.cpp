@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/report/names.h"
 #include "tracker/summary.h"
 
 namespace vramshim::report {
@@ -125,11 +126,11 @@ class PprofWriter {
   void add_location(size_t index) {
     enum { id = 1, mapping = 2, line = 4 };
     const Profile::Location& location = profile_.locations[index];
-    // Given a system name too, pprof shortens a C++ name; it would turn Python's <module> to
-    // nothing.
-    const uint64_t name = text(location.function);
-    add(root_, function_field,
-        {index + 1, name, location.is_python ? 0 : name, text(location.file)});
+    // pprof itself shortens a name that equals the system name, and Python's <module> to nothing.
+    const uint64_t name =
+        text(location.is_python ? location.function : short_name(location.function));
+    const uint64_t system_name = text(location.function) == name ? 0 : text(location.function);
+    add(root_, function_field, {index + 1, name, system_name, text(location.file)});
     const uint64_t library = mapping_of(location.library);
     Writer message(root_, location_field);
     message.add_uint64(id, index + 1);

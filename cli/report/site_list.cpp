@@ -40,9 +40,7 @@ std::string SiteList::library_of(uint32_t site) const {
 }
 
 std::string SiteList::describe(const Profile::Location& location) const {
-  std::string text = location.is_python || location.function.starts_with('[')
-                         ? location.function
-                         : short_name(location.function);
+  std::string text = location.is_python ? location.function : short_name(location.function);
   if (!location.file.empty()) {
     std::string_view file = location.file;
     if (working_folder_.size() > 1 && file.starts_with(working_folder_)) {

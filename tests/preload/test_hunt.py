@@ -194,3 +194,31 @@ def test_says_when_a_binary_is_stripped_and_reads_its_separate_debug_file(system
 
     build_plugin(beside, "-g", "-O0")  # another build's
     assert_has_no_lines(plugin_report(trace), "Stripped")
+
+
+def test_shortens_cpp_names(system_hip):
+    plugin = copy_plugin(system_hip.folder / "plugin.so")
+    trace = record(system_hip, BUILT / "host", plugin)
+    for symbol, name in {
+        "_ZN15linear_operatorIfE5applyEv.isra.0": "linear_operator::apply",
+        "_ZN12_GLOBAL__N_14Grid4nameB5cxx11Ev": "Grid::name",
+        "_ZN4GridlsIiEERS_T_": "Grid::operator<<",
+        "_ZN4GridssIiEEiT_": "Grid::operator<=>",
+        "_ZN4GridnwEm": "Grid::operator new",
+        "_Z4makeIiEDTgtfp_Li1EET_": "make",
+        "_ZZNKR4Grid3runEvENKUliE_clEi": "Grid::run::{lambda#1}::operator()",
+    }.items():
+        change = ["--strip-debug", f"--redefine-sym=plugin_run={symbol}"]
+        execute(["objcopy", *change, BUILT / "libplugin.so", plugin])
+        assert f"from {name}  plugin.so+0x" in plugin_report(trace)
+
+
+def test_asks_no_debuginfod_server(system_hip):
+    plugin = build_plugin(system_hip.folder / "plugin.so", "-g", "-Wl,--build-id=0x0123456789abcdef")
+    trace = record(system_hip, BUILT / "host", plugin)
+    server = system_hip.folder / "server"
+    (server / "buildid/0123456789abcdef").mkdir(parents=True)
+    shutil.copy(plugin, server / "buildid/0123456789abcdef/debuginfo")
+    execute(["strip", plugin])
+    settings = {"DEBUGINFOD_URLS": server.as_uri(), "DEBUGINFOD_CACHE_PATH": server / "cache"}
+    assert_has_no_lines(execute([CLI, "report", trace], settings).out, "Stripped")

@@ -23,7 +23,7 @@ class Story:
         self.main_allocates = main_allocates
         self.stacks = {None: 0}
         self.records = [
-            (traces.PROCESS, 4321, 0 if rank is None else rank + 1, 0, name, 1, name),
+            (traces.PROCESS, 4321, 0 if rank is None else rank + 1, 0, 0, name, 1, name),
             (traces.DEVICE, "cuda", 1, "uuid", name, 4 * GIB),
             (traces.DEVICE, "cuda", 0, "", "", 0),
             (traces.PYTHON_FRAME, f"{name}.py", "main", 1),
