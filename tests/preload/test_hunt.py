@@ -214,7 +214,9 @@ def test_shortens_cpp_names(system_hip):
 
 
 def test_asks_no_debuginfod_server(system_hip):
-    plugin = build_plugin(system_hip.folder / "plugin.so", "-g", "-Wl,--build-id=0x0123456789abcdef")
+    plugin = build_plugin(
+        system_hip.folder / "plugin.so", "-g", "-Wl,--build-id=0x0123456789abcdef"
+    )
     trace = record(system_hip, BUILT / "host", plugin)
     server = system_hip.folder / "server"
     (server / "buildid/0123456789abcdef").mkdir(parents=True)
