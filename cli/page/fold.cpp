@@ -25,7 +25,7 @@ std::vector<size_t> best_places(const std::vector<Profile::SiteUse>& sites, size
   std::iota(order.begin(), order.end(), 0);
   for (const auto figure : rankings) {
     const auto of_site = [&](size_t site) { return figure(sites[site]); };
-    std::ranges::stable_sort(order, std::greater(), of_site);
+    std::ranges::sort(order, std::greater(), of_site);
     for (size_t place = 0; place < most && of_site(order[place]) > 0; ++place) {
       places[order[place]] = std::min(places[order[place]], place);
     }
@@ -40,7 +40,7 @@ FoldedSites fold_sites(const std::vector<Profile::SiteUse>& sites, size_t most) 
   const std::vector<size_t> places = best_places(sites, most);
   std::vector<size_t> order(sites.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](size_t site) { return places[site]; });
+  std::ranges::sort(order, {}, [&](size_t site) { return std::pair(places[site], site); });
 
   FoldedSites folded;
   for (const size_t index : order) {

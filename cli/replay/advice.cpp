@@ -57,8 +57,8 @@ std::string trade_off(const Outcome& from, const Outcome& to) {
 
 // For bash and zsh.
 std::string shell_word(const std::string& word) {
-  const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
+  const auto is_plain = [](char letter) {
+    return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
            std::string_view("%+,-./:=@_").find(letter) != std::string_view::npos;
   };
   if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
@@ -66,7 +66,7 @@ std::string shell_word(const std::string& word) {
   std::string quoted = has_controls ? "$'" : "'";
   for (const char letter : word) {
     const auto byte = static_cast<unsigned char>(letter);
-    if (has_controls && !is_plain(byte)) {
+    if (has_controls && !is_plain(letter)) {
       quoted += fmt::format("\\x{:02x}", byte);
     } else {
       quoted += letter == '\'' ? std::string_view("'\\''") : std::string_view(&letter, 1);

@@ -146,8 +146,8 @@ Recording read_recording(const std::string& path) {
     Script& script = writer.script;
     if (script.allocations + script.refusals > 0) recording.scripts.push_back(std::move(script));
   }
-  std::ranges::stable_sort(recording.scripts, {}, [](const Script& script) {
-    return std::pair(script.device.is_host(), script.device.index);
+  std::ranges::sort(recording.scripts, {}, [](const Script& script) {
+    return std::tuple(script.device.is_host(), script.device.api, script.device.index);
   });
   return recording;
 }

@@ -60,7 +60,7 @@ Profile::Memory memory_of(uint32_t rank, uint32_t sites, const std::string& name
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   if (argc < 3) return 2;
   const uint32_t ranks = parse_count(argv[1]).value_or(0);
   const uint32_t sites = parse_count(argv[2]).value_or(0);
@@ -84,4 +84,7 @@ int main(int argc, char** argv) {
     }
   }
   fmt::print("{}", render_page(profile));
+} catch (const std::exception& error) {
+  std::fputs(error.what(), stderr);
+  return 1;
 }

@@ -1,11 +1,13 @@
 """`vramshim replay`: what it predicts is checked by running the recorded program again."""
 
 import os
+import random
 import re
 import shlex
 
 import pytest
 
+import traces
 import workloads
 from harness import CLI, GIB, KIB, MIB, OK, OUT_OF_MEMORY, execute, steps
 
@@ -205,3 +207,23 @@ def test_bad_input_is_named(tmp_path):
     assert "notes.txt" in replay(tmp_path / "notes.txt", code=2).err
     assert "absent.trace" in replay(tmp_path / "absent.trace", code=2).err
     assert "--limit '8 gigs' is not valid" in replay("--limit", "8 gigs", "x", code=2).err
+
+
+def test_odd_traces_are_replayed_or_refused(tmp_path):
+    """Well-formed records that no program would make: any kind, size, address and order."""
+    rng, path = random.Random(1), tmp_path / "odd.trace"
+    for number in range(12):
+        index = rng.choice([0, 1])  # pinned memory, or device 0
+        total = rng.choice([0, MIB, 4 * GIB, 2**64 - 1])
+        records = [
+            (traces.PROCESS, 1, 0, 0, 0, "", 0),
+            (traces.DEVICE, rng.choice(["cuda", "hip", "?"]), index, "", "", total),
+        ]
+        sizes = [0, 1, MIB + 1, 3 * GIB, 2**64 - 1 if number == 0 else 7]
+        for _ in range(300):
+            what = rng.choice([traces.ALLOCATION, traces.FREE, traces.FREE])
+            kind, gap = rng.randrange(10), rng.choice([0, 10**10])
+            records.append((what, kind, gap, 0, rng.choice(sizes), 0))
+        path.write_bytes(traces.encode(*records))
+        run = replay(path, code=2 if number == 0 else 0)
+        assert "more live at once" in run.err if number == 0 else "Best" in run.out
