@@ -26,8 +26,9 @@ import os, signal
 wanted = signal.valid_signals() - {signal.SIGTSTP, signal.SIGCONT}
 signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
 print(os.getpid(), flush=True)
-while (number := signal.sigwait(wanted)) != signal.SIGRTMAX:
-    print(int(number), flush=True)
+number = None
+while number != signal.SIGRTMAX:
+    print(number := int(signal.sigwait(wanted)), flush=True)
 """
 
 
@@ -57,7 +58,9 @@ class Listener:
     def rest(self):
         """Ends the program by a signal that comes after any that is still on its way."""
         os.kill(self.launcher, signal.SIGRTMAX)
-        return [int(line) for line in finish(self.process).out.split()]
+        numbers = list(iter(self.next_number, signal.SIGRTMAX))
+        finish(self.process)
+        return numbers
 
     def wait_for(self, stopped):
         pids = (self.launcher, self.program)
@@ -67,7 +70,13 @@ class Listener:
 @contextmanager
 def listening(run=AS_PARENT, first=""):
     with background([*run, *PYTHON, first + LISTENER]) as process:
-        yield Listener(process)
+        job = Listener(process)
+        try:
+            yield job
+        except BaseException:
+            if state(job.program) != "X":  # it may have left the process group
+                os.kill(job.program, signal.SIGKILL)
+            raise
 
 
 @both_ways
