@@ -13,7 +13,7 @@ make_deb() {
   if [[ -z $from ]]; then
     scripts/setup deb
     say "building in $build"
-    configure_in "$build" --prefix=/usr
+    configure_in "$build" --prefix=/usr -Ddebug=false
     compile_in "$build"
   fi
   stage "$build" "$tree/usr"

@@ -12,7 +12,8 @@ configure_for_old_glibc() {
   ln -sf "$elfutils"/lib/pkgconfig/{libdw,libelf,zlib,liblzma,libzstd}.pc "$1/pkgconfig"
   # Old systems have an old libstdc++, so the command brings its own, as the library always does.
   CC=$compiler-gcc CXX=$compiler-g++ configure_in "$1" --prefix=/opt/vramshim --libdir=lib \
-    --pkg-config-path="$1/pkgconfig" -Dheaders_hip="$headers" -Dcpp_args="'-isystem$headers'" \
+    -Ddebug=false --pkg-config-path="$1/pkgconfig" \
+    -Dheaders_hip="$headers" -Dcpp_args="'-isystem$headers'" \
     -Dcpp_link_args="-static-libstdc++ '-L$elfutils/lib' '-Wl,-rpath,$elfutils/lib'" "${@:2}"
 }
 

@@ -25,13 +25,13 @@ build_and_test() {
 pytest_options=()
 
 step_clang() {
-  CC=clang-19 CXX=clang++-19 build_and_test clang 'cuda hip'
+  CC=clang-19 CXX=clang++-19 build_and_test clang 'cuda hip' -Doptimization=0
   compile_in "$work/clang" vramshim packaging/vramshim.1
 }
 
 # one_vendor KEPT DROPPED DROPPED_PREFIX: both share a build, since little of it depends on a vendor.
 one_vendor() {
-  build_and_test one-vendor "$1" "-D$1=enabled" "-D$2=disabled"
+  build_and_test one-vendor "$1" "-D$1=enabled" "-D$2=disabled" -Doptimization=0
   if nm -D --defined-only "$work/one-vendor/libvramshim.so" | grep " $3[A-Z]"; then
     fail "a build without $2 exports its functions"
   fi

@@ -46,7 +46,7 @@ step_git() {
   (
     cd "$clone" || exit
     scripts/setup build
-    configure_in "$build" --prefix="$work/git/prefix"
+    configure_in "$build" --prefix="$work/git/prefix" -Ddebug=false
     compile_in "$build"
     quietly meson install -C "$build"
   )
