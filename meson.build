@@ -35,11 +35,15 @@ if not cuda_headers.found() and not hip_headers.found()
   error('Found neither cuda.h nor the HIP headers. scripts/setup installs them.')
 endif
 
-# Header-only, so that the library needs nothing but glibc and libgcc_s at run time; and without
+# Compiled in, so that the library needs nothing but glibc and libgcc_s at run time; and without
 # locales, which every preloaded process would pay to set up.
-fmt = declare_dependency(
-  compile_args: ['-DFMT_HEADER_ONLY', '-DFMT_STATIC_THOUSANDS_SEPARATOR=44', '-DFMT_USE_LOCALE=0'],
+fmt_headers = declare_dependency(
+  compile_args: ['-DFMT_STATIC_THOUSANDS_SEPARATOR=44', '-DFMT_USE_LOCALE=0'],
   dependencies: dependency('fmt', include_type: 'system').partial_dependency(compile_args: true, includes: true))
+fmt = declare_dependency(dependencies: fmt_headers,
+  link_with: static_library('fmt', 'base/fmt_implementation.cpp', dependencies: fmt_headers,
+    cpp_args: ['-DNDEBUG', '-ffunction-sections', '-fdata-sections'],
+    gnu_symbol_visibility: 'inlineshidden'))
 json = dependency('nlohmann_json', include_type: 'system')
 foreach header : ['boost/intrusive/set.hpp', 'tsl/robin_map.h', 'CLI/CLI.hpp']
   cpp.has_header(header, required: true)
