@@ -12,9 +12,9 @@
 #include "base/function_ref.h"
 #include "base/log.h"
 #include "base/run.h"
+#include "base/unnoticed.h"
 #include "tracker/stacks/digest_table.h"
 #include "tracker/stacks/look_up.h"
-#include "tracker/trace/unnoticed.h"
 
 namespace vramshim {
 namespace {
@@ -174,7 +174,7 @@ int close_library(void* handle) {
   const int result = close(handle);
   // In a forked child our lock may be held for good.
   if (KnownModules* known = known_modules; known != nullptr && known->process == getpid()) {
-    const trace::Unnoticed unnoticed;
+    const Unnoticed unnoticed;
     notice_unloads(*known);
   }
   --libraries_closing;

@@ -5,13 +5,13 @@
 #include <vector>
 
 #include "base/log.h"
+#include "base/unnoticed.h"
 #include "tracker/stacks/digest_table.h"
 #include "tracker/stacks/holders.h"
 #include "tracker/stacks/modules.h"
 #include "tracker/stacks/plumbing.h"
 #include "tracker/stacks/python.h"
 #include "tracker/stacks/unwinder.h"
-#include "tracker/trace/unnoticed.h"
 
 namespace vramshim {
 namespace {
@@ -82,7 +82,7 @@ StackId store_frames(StackStore& store, const std::vector<Frame>& frames) {
 
 [[gnu::noinline]] StackId first_sighting(StackStore& store, std::span<void*> addresses,
                                          bool has_python) {
-  const trace::Unnoticed unnoticed;
+  const Unnoticed unnoticed;
   // Even those that are cut off: the unwinder has met them, so their unloading must be noticed.
   std::vector<Frame> frames;
   frames.reserve(addresses.size());
@@ -107,7 +107,7 @@ void warn_of_too_many_stacks() {
 }  // namespace
 
 void start_stacks(int depth) {
-  const trace::Unnoticed unnoticed;
+  const Unnoticed unnoticed;
   if (depth <= 0 || !start_unwinder()) return;
   start_modules();
   start_python();

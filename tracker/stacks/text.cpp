@@ -2,11 +2,11 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/unnoticed.h"
 #include "tracker/stacks/holders.h"
 #include "tracker/stacks/plumbing.h"
 #include "tracker/stacks/spare_stack.h"
 #include "tracker/stacks/symbols.h"
-#include "tracker/trace/unnoticed.h"
 
 namespace vramshim {
 namespace {
@@ -151,7 +151,7 @@ std::string described_holders(const std::vector<Holder>& holders) {
 
 std::string stack_text(StackId stack) {
   if (stack == no_stack) return {};
-  const trace::Unnoticed unnoticed;
+  const Unnoticed unnoticed;
   return with_spare_stack([&] {
     SymbolReader symbols;
     return described_stack(symbols, stack);
@@ -159,7 +159,7 @@ std::string stack_text(StackId stack) {
 }
 
 std::string holders_text(const Account& account, bool at_exit) {
-  const trace::Unnoticed unnoticed;
+  const Unnoticed unnoticed;
   const std::vector<Holder> holders = holders_of(account, at_exit);
   return holders.empty() ? "" : with_spare_stack([&] { return described_holders(holders); });
 }

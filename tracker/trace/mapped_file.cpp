@@ -11,7 +11,7 @@
 #include <cstring>
 
 #include "base/log.h"
-#include "tracker/stacks/quiet.h"
+#include "base/unnoticed.h"
 
 namespace vramshim::trace {
 namespace {

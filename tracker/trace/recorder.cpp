@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/log.h"
-#include "tracker/stacks/quiet.h"
+#include "base/unnoticed.h"
 
 namespace vramshim::trace {
 namespace {

@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "base/log.h"
-#include "tracker/stacks/quiet.h"
+#include "base/unnoticed.h"
 #include "tracker/trace/recorder.h"
 
 namespace vramshim {
