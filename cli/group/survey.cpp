@@ -27,7 +27,9 @@ Survey survey_groups(const GroupChoice& choice) {
   }
   for (RunningGroup& group : survey.running) {
     for (DeviceView& device : group.devices) {
-      std::ranges::stable_sort(device.members, std::greater(), &MemberView::reserved);
+      std::ranges::sort(device.members, std::greater(), [](const MemberView& member) {
+        return std::pair(member.reserved, member.pid);
+      });
     }
   }
   return survey;

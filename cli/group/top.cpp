@@ -67,18 +67,22 @@ void redraw(const Survey& survey) {
   }
 }
 
+[[noreturn]] void watch(const GroupChoice& choice, Nanoseconds interval) {
+  while (true) {
+    redraw(survey_groups(choice));
+    sleep_for(interval);
+  }
+}
+
 }  // namespace
 
 void show_top(const TopOptions& options) {
-  const timespec pause = to_timespec(parse_interval(options.interval));
-  Survey survey = survey_groups(options.choice);
+  const Nanoseconds interval = parse_interval(options.interval);
+  const Survey survey = survey_groups(options.choice);
   // A group that ends while it is watched is no error, but a mistyped one is.
   const bool is_live = !options.json && !options.once && can_redraw() &&
                        (survey.absent.empty() || !survey.running.empty());
-  for (; is_live; survey = survey_groups(options.choice)) {
-    redraw(survey);
-    nanosleep(&pause, nullptr);
-  }
+  if (is_live) watch(options.choice, interval);
 
   std::fputs((options.json ? survey_json(survey) : survey_text(survey)).c_str(), stdout);
   std::fflush(stdout);
