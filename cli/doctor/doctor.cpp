@@ -1,5 +1,7 @@
 #include "cli/doctor/doctor.h"
 
+#include <unistd.h>
+
 #include <cstdlib>
 
 #include "cli/command.h"
