@@ -3,6 +3,7 @@
 
 #include <array>
 #include <atomic>
+#include <mutex>
 #include <optional>
 #include <shared_mutex>
 
@@ -72,6 +73,10 @@ class Context {
     if (status == success) note_waited(marks);
     return status;
   }
+
+  // Held while the helper thread frees a block of this context, and while the context is destroyed.
+  // Taken under context_lifetimes(), and before any lock of a pool.
+  std::mutex unattended_eviction;
 
   // Its events are gone and its work is over.
   void note_destroyed();

@@ -56,6 +56,9 @@ class Pool {
 
   Status allocate(const Request& request, Grant& grant);
 
+  // For a call that the driver refused, and whose need only the driver knows.
+  void note_refused_call(Context& context, StackId stack);
+
   // A free starts with a claim. If the sighting is live, exactly one of the next five ends it.
   Sighting claim(Address address, bool interior_frees);
   Sighting claim_handle(Kind kind, Address handle);
@@ -126,6 +129,8 @@ class Pool {
   void take_idle(Victims& victims, size_t bytes);
   void take_all_idle(Victims& victims);
   void take_pending(Victims& victims, size_t bytes);
+  void take_one_older_than(Victims& victims, Nanoseconds time);
+  bool evict_unattended(FunctionRef<void(Victims&)> take_one);
   Status evict(const Victims& victims, Exclusive& lock, size_t* freed = nullptr);
   // Of those freed up to `horizon`, which has a count of frees for each heap; or of all.
   bool any_pending(const std::vector<uint64_t>* horizon = nullptr);

@@ -44,8 +44,9 @@ struct Pool::Attempt {
   // Why the last try failed.
   bool by_cap = false;
   std::optional<Nanoseconds> collided_since{};
-  bool could_fit = true;  // if all that is cached were given back
-  size_t device_shortfall = 0;
+  bool could_fit = true;        // if all that is cached were given back
+  size_t device_lacks = 0;      // by its own figure
+  size_t device_shortfall = 0;  // what to give back before the next try
   size_t least_shortfall = 1;
   size_t given_back_before = 0;
   std::optional<Plea> plea{};

@@ -167,6 +167,7 @@ Status Pool::ask_driver(Attempt& attempt, Grant& grant, Exclusive& lock) {
   if (memory) device_free_ = memory->free;
   if (status == out_of_memory) {
     const size_t missing = minus_or_zero(attempt.needed, memory ? memory->free : 0);
+    attempt.device_lacks = missing;
     // Not all that is called free can be had, so each refusal doubles what we give back.
     attempt.device_shortfall = std::max(missing, attempt.least_shortfall);
     attempt.least_shortfall = std::clamp(2 * attempt.least_shortfall, 2 * MiB, 1024 * GiB);

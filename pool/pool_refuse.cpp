@@ -11,16 +11,31 @@ bool Pool::await_peers(Attempt& attempt) {
   if (membership == nullptr || account.device.is_host()) return false;
   if (!attempt.plea) attempt.plea.emplace(*membership);
   if (attempt.by_cap) {
-    return attempt.could_fit && attempt.plea->await_room([&] {
+    const auto is_within_own_cap = [&] {
+      const Exclusive lock(*this);
+      return account.ledger.own_shortfall(attempt.needed) == 0;
+    };
+    return attempt.could_fit && is_within_own_cap() && attempt.plea->await_room([&] {
       const Exclusive lock(*this);
       return account.ledger.shortfall(attempt.needed);
     });
   }
+  if (attempt.plea->await_departed(std::max<size_t>(attempt.device_lacks, 1))) {
+    attempt.least_shortfall = 1;
+    return true;
+  }
   const size_t missing = std::min(attempt.device_shortfall, attempt.needed);
   const size_t claimed_before = membership->peers_claimed();
-  return attempt.plea->await_departed(missing) || attempt.plea->await_room([&] {
+  return attempt.plea->await_room([&] {
     return minus_or_zero(missing, minus_or_zero(claimed_before, membership->peers_claimed()));
   });
+}
+
+void Pool::note_refused_call(Context& context, StackId stack) {
+  const auto nothing = [](size_t, Grant&) { return out_of_memory; };
+  Attempt attempt{{.context = &context, .obtain = nothing, .stack = stack}};
+  attempt.could_fit = false;
+  refuse(attempt);
 }
 
 void Pool::refuse(const Attempt& attempt) {

@@ -4,51 +4,73 @@
 
 namespace vramshim {
 
+// The program expects no wait here, and the driver's free may wait for a kernel that waits for the
+// program. So it is made under no lock but its own context's.
+bool Pool::evict_unattended(FunctionRef<void(Victims&)> take_one) {
+  std::shared_lock lifetimes(context_lifetimes());
+  const CaptureGate::Pass pass;
+  Exclusive lock(*this);  // which sets the heaps' clocks, capture or no capture
+  if (!pass) return false;
+  for (const auto& heap : heaps_) heap->stock.collect(true);
+  Victims victims;
+  take_one(victims);
+  if (victims.empty()) return false;
+  lock.unlock();
+  const std::lock_guard stays(victims.front().block->shelf->context->unattended_eviction);
+  lifetimes.unlock();
+  lock.lock();
+  const Status status = evict(victims, lock);
+  lock.unlock();
+  return status == success;
+}
+
+void Pool::take_one_older_than(Victims& victims, Nanoseconds time) {
+  for (const auto& heap : heaps_) {
+    for (Block* block : {heap->stock.oldest_idle(), heap->stock.free_chunk()}) {
+      if (block == nullptr || static_cast<Nanoseconds>(block->serial) >= time) continue;
+      victims.push_back(take_victim(*heap, *block));
+      return;
+    }
+  }
+}
+
 size_t Pool::shed(Context* device, size_t bytes) {
   // Less than a peer will wait, so that it can be told why it got nothing.
-  const Nanoseconds deadline = now() + 700 * millisecond;
-  std::shared_lock lifetimes(context_lifetimes());
-  Exclusive lock(*this);
-  const size_t before = given_back_;
+  const Nanoseconds stop_waiting = now() + 700 * millisecond;
+  // A busy program can refill its cache for ever.
+  const Nanoseconds stop_evicting = stop_waiting + second;
+  const auto given_back = [&] {
+    const Exclusive lock(*this);
+    return given_back_;
+  };
+  const size_t before = given_back();
   bool may_trim_vendor = device != nullptr && account.ledger.vendor_reserved() > 0;
-  while (given_back_ - before < bytes) {
-    const CaptureGate::Pass pass;
-    if (!pass) break;
-    for (const auto& heap : heaps_) heap->stock.collect(true);
-    Victims victims;
-    take_idle(victims, bytes - (given_back_ - before));
-    if (victims.empty()) take_all_idle(victims);
-    if (!victims.empty()) {
-      if (evict(victims, lock) != success) break;
-    } else if (std::exchange(may_trim_vendor, false)) {
-      lock.unlock();
-      device->trim_vendor_pools();
-      read_unseen(*device);
-      lock.lock();
-    } else if (!any_pending() || now() > deadline || await_pending(lock, lifetimes) != success) {
+  while (given_back() - before < bytes && now() < stop_evicting) {
+    bool has_pending = false;
+    const auto take_one = [&](Victims& victims) {
+      if (bytes != unlimited) take_idle(victims, 1);
+      if (victims.empty()) take_one_older_than(victims, INT64_MAX);
+      has_pending = any_pending();
+    };
+    if (evict_unattended(take_one)) continue;
+    if (std::exchange(may_trim_vendor, false)) {
+      const std::shared_lock lifetimes(context_lifetimes());
+      if (const CaptureGate::Pass pass; pass) {
+        device->trim_vendor_pools();
+        read_unseen(*device);
+      }
+    } else if (has_pending && now() < stop_waiting) {
+      sleep_for(millisecond);
+    } else {
       break;
     }
   }
-  return given_back_ - before;
+  return given_back() - before;
 }
 
 void Pool::decay(Nanoseconds idle_before) {
-  const std::shared_lock lifetimes(context_lifetimes());
-  const CaptureGate::Pass pass;
-  Exclusive lock(*this);  // which sets the heaps' clocks, capture or no capture
-  if (!pass) return;
-  Victims victims;
-  for (const auto& heap : heaps_) {
-    Stock& stock = heap->stock;
-    stock.collect(true);
-    for (const auto oldest : {&Stock::oldest_idle, &Stock::free_chunk}) {
-      while (Block* block = (stock.*oldest)()) {
-        if (static_cast<Nanoseconds>(block->serial) >= idle_before) break;
-        victims.push_back(take_victim(*heap, *block));
-      }
-    }
+  while (evict_unattended([&](Victims& victims) { take_one_older_than(victims, idle_before); })) {
   }
-  evict(victims, lock);
 }
 
 }  // namespace vramshim

@@ -37,10 +37,6 @@ class Records {
   void for_each(Visit visit) {
     index.for_each([&](Allocation& record) { visit(*as_block(&record)); });
   }
-  template <class Visit>
-  void for_each_shelf(Visit visit) {
-    for (auto& [key, shelf] : shelves_) visit(shelf);
-  }
 
   static Block* as_block(Allocation* record) { return static_cast<Block*>(record); }
 

@@ -26,8 +26,12 @@ size_t Ledger::room() const {
       own, room_under(membership_->cap(), plus_or_max(claimed(), membership_->peers_claimed())));
 }
 
+size_t Ledger::own_shortfall(size_t bytes) const {
+  return shortfall_under(own_cap_, claimed(), bytes);
+}
+
 size_t Ledger::shortfall(size_t bytes) const {
-  const size_t own = shortfall_under(own_cap_, claimed(), bytes);
+  const size_t own = own_shortfall(bytes);
   if (membership_ == nullptr) return own;
   const size_t taken = plus_or_max(claimed(), membership_->peers_claimed());
   return std::max(own, shortfall_under(membership_->cap(), taken, bytes));
@@ -50,7 +54,7 @@ size_t Ledger::reported_room(size_t cached) const {
 }
 
 bool Ledger::promise(size_t bytes) {
-  if (shortfall_under(own_cap_, claimed(), bytes) > 0) return false;
+  if (own_shortfall(bytes) > 0) return false;
   if (membership_ != nullptr && !membership_->try_claim(plus_or_max(claimed(), bytes)))
     return false;
   promised_ += bytes;

@@ -29,6 +29,7 @@ class Ledger {
   size_t room() const;
   // What must be given back before `bytes` may be promised.
   size_t shortfall(size_t bytes) const;
+  size_t own_shortfall(size_t bytes) const;
   // The room beside blocks of `used` bytes, if every member gave back all that it could.
   size_t most_room(size_t used) const;
   // The room as the program is told it: all that is cached counts as free.

@@ -22,7 +22,7 @@ std::string headline(const Refusal& refusal) {
   const Membership* membership = account.ledger.membership();
   const size_t by_peers = membership == nullptr ? 0 : membership->peers().in_use;
   return fmt::format(
-      "refused {} on {}: {}{} in use{}, {}{}", format_size(refusal.asked),
+      "refused {} on {}: {}{} in use{}, {}{}", asked_phrase(refusal.asked),
       device_label(account.device), refusal.by_cap ? "" : "the driver is out of memory; ",
       format_size(account.in_use()),
       by_peers == 0 ? "" : fmt::format(" here and {} by other members", format_size(by_peers)),
@@ -64,7 +64,7 @@ std::string owners_text(const Account& account, bool at_exit) {
   if (const StackId stack = account.last_refusal_stack; stack != no_stack) {
     text = message_line(fmt::format(
                "the last refusal on {}, of {}, was asked by:", device_label(account.device),
-               format_size(account.tally.last_refusal_asked))) +
+               asked_phrase(account.tally.last_refusal_asked))) +
            stack_text(stack);
   }
   const std::string heading = fmt::format("{} on {}:", at_exit ? "never freed" : "allocated now",

@@ -76,6 +76,10 @@ std::string device_label(const DeviceIdentity& device) {
                           : fmt::format("{} device {}", device.api, device.index);
 }
 
+std::string asked_phrase(size_t bytes) {
+  return bytes > 0 ? format_size(bytes) : "memory for a module, graph or context";
+}
+
 std::string cap_phrase(const Account& account) {
   const Ledger& ledger = account.ledger;
   const auto phrase = [](size_t cap, const std::string& scope) {
@@ -134,7 +138,7 @@ std::string summary_text(Accounts accounts) {
     row("refusals", std::to_string(account->tally.refusals));
     if (account->tally.refusals > 0) {
       row("last refusal",
-          fmt::format("{} asked, with {} in use", format_size(account->tally.last_refusal_asked),
+          fmt::format("{} asked, with {} in use", asked_phrase(account->tally.last_refusal_asked),
                       format_size(account->tally.last_refusal_in_use)));
     }
     row("still allocated", live_phrase(*account));

@@ -9,6 +9,7 @@
 
 #include "base/knobs.h"
 #include "cli/command.h"
+#include "tracker/group/control.h"
 #include "tracker/group/view.h"
 
 namespace vramshim {

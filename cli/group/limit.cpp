@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/group/choice.h"
 #include "cli/group/survey.h"
+#include "tracker/group/control.h"
 #include "tracker/summary.h"
 
 namespace vramshim {
@@ -20,6 +21,9 @@ std::optional<Amount> parse_cap(const std::string& size) {
                     "picks a device",
                     size));
   }
+  // In the knob 0 means none, but whoever types it here may mean the opposite.
+  if (parse_size(size) == 0U)
+    throw CommandError("0 is no cap: give none to lift it, or 1MiB to stop growth");
   return knobs.limit.everywhere;
 }
 

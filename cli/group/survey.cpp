@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/group/choice.h"
+#include "tracker/group/control.h"
 
 namespace vramshim {
 

@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/group/choice.h"
 #include "cli/group/survey.h"
+#include "tracker/group/control.h"
 #include "tracker/summary.h"
 
 namespace vramshim {

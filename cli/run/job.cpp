@@ -40,6 +40,11 @@ int run_job(const RunOptions& options, const Knobs& knobs) {
 
 void run_program(RunOptions options) {
   const Knobs knobs = prepare_environment(options);
+  if (options.per_process && !knobs.group.empty()) {
+    throw CommandError(fmt::format(
+        "--per-process cannot apply inside group '{}': unset VRAMSHIM_GROUP, or leave the flag out",
+        knobs.group));
+  }
   if (!needs_own_group(options, knobs)) become_program(std::move(options.command));
   end_like_program(run_job(options, knobs));
 }

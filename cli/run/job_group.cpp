@@ -9,6 +9,7 @@
 
 #include "base/run.h"
 #include "cli/command.h"
+#include "tracker/group/control.h"
 #include "tracker/group/view.h"
 #include "tracker/summary.h"
 
@@ -61,8 +62,7 @@ bool summary_goes_to_stderr(const Knobs& knobs) {
 JobGroup::JobGroup(const std::string& program, Knobs knobs) : knobs_(std::move(knobs)) {
   sweep_abandoned_groups();
   file_ = create_job_group(program);
-  // A list of caps counts devices as each member does, so the members bring it themselves.
-  hold_as_launcher(*file_, knobs_.limit.everywhere, summary_goes_to_stderr(knobs_));
+  hold_as_launcher(*file_, knobs_.limit, summary_goes_to_stderr(knobs_));
   setenv("VRAMSHIM_GROUP", file_->name().name.c_str(), 1);
 }
 

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "pool/capture_gate.h"
 #include "shim/core/process.h"
+#include "shim/core/terms.h"
 #include "tracker/stacks/stacks.h"
 
 namespace vramshim {
@@ -137,19 +138,26 @@ Status allocate_on_stream(Vendor& vendor, const StreamWish& wish, Grant& grant,
   return status;
 }
 
-size_t release_device_caches(Vendor& vendor) {
+bool release_device_caches(Vendor& vendor) {
   size_t freed = 0;
   for (Pool* pool : vendor.pools()) {
     if (!pool->account.device.is_host()) freed += pool->release(std::nullopt);
   }
-  return freed;
+  return ask_group_to_trim() || freed > 0;
+}
+
+void explain_refused_call(Vendor& vendor) {
+  if (DeviceContext* context = vendor.current_context()) {
+    process::before_allocation();
+    context->device.pool.note_refused_call(*context, capture_stack());
+  }
+  vendor.leave_out_of_memory_error();
 }
 
 Status with_room_made(Vendor& vendor, Call call) {
-  const Status status = vendor.tentatively(call);
-  if (status != out_of_memory) return status;
-  if (release_device_caches(vendor) > 0) return call();
-  vendor.leave_out_of_memory_error();
+  Status status = vendor.tentatively(call);
+  if (status == out_of_memory && release_device_caches(vendor)) status = vendor.tentatively(call);
+  if (status == out_of_memory) explain_refused_call(vendor);
   return status;
 }
 

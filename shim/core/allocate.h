@@ -39,7 +39,10 @@ Status charge(Vendor& vendor, Pool& pool, Request request, Grant& grant);
 // cache is given back and it is made again.
 Status with_room_made(Vendor& vendor, Call call);
 
-// Returns the bytes given back.
-size_t release_device_caches(Vendor& vendor);
+// Ours and the group's. False if there was certainly nothing to give back.
+bool release_device_caches(Vendor& vendor);
+
+// For such a call, once it has run out of memory for good.
+void explain_refused_call(Vendor& vendor);
 
 }  // namespace vramshim

@@ -4,12 +4,13 @@
 
 #include <csignal>
 #include <cstring>
-#include <deque>
 
 #include "base/log.h"
 #include "pool/pool.h"
+#include "shim/core/decay_clock.h"
 #include "shim/core/hook.h"
 #include "shim/core/reports.h"
+#include "shim/core/summary_signal.h"
 #include "tracker/group/membership.h"
 
 namespace vramshim {
@@ -39,66 +40,6 @@ void resume_helper() {
   --pauses;
   Membership::doorbell().ring();
 }
-
-constinit std::atomic<bool> summary_is_wanted = false;
-constinit struct sigaction programs_action{};
-
-void on_summary_signal(int signal, siginfo_t* details, void* context) {
-  const int program_errno = errno;
-  summary_is_wanted = true;
-  Membership::doorbell().ring();
-  errno = program_errno;
-  if (programs_action.sa_handler == SIG_DFL || programs_action.sa_handler == SIG_IGN) return;
-  if ((programs_action.sa_flags & SA_SIGINFO) != 0) {
-    programs_action.sa_sigaction(signal, details, context);
-  } else {
-    programs_action.sa_handler(signal);
-  }
-}
-
-void listen_for(int signal) {
-  sigaction(signal, nullptr, &programs_action);
-  struct sigaction ours = programs_action;
-  const bool is_handled = ours.sa_handler != SIG_DFL && ours.sa_handler != SIG_IGN;
-  ours.sa_flags = SA_SIGINFO | (is_handled ? ours.sa_flags : SA_RESTART);
-  ours.sa_sigaction = on_summary_signal;
-  sigaction(signal, &ours, nullptr);
-}
-
-// A block's time is that of the last visit before it was freed. So it is known to be old only if
-// its time is earlier than a visit that is itself old.
-class DecayClock {
- public:
-  explicit DecayClock(Nanoseconds age) : age_(age) {}
-
-  Nanoseconds interval() const { return std::max(age_ / 4, 5 * millisecond); }
-
-  void visit_if_due(FunctionRef<void(Nanoseconds idle_before)> visit) {
-    if (age_ == 0 || until_due() > 0) return;
-    for (; !visits_.empty() && now() - visits_.front().ended >= age_; visits_.pop_front()) {
-      idle_before_ = visits_.front().began;
-    }
-    const Nanoseconds began = coarse_now();
-    visit(idle_before_);
-    visits_.push_back({began, now()});
-  }
-
-  std::optional<Nanoseconds> until_due() const {
-    if (age_ == 0) return std::nullopt;
-    return visits_.empty() ? 0
-                           : std::max<Nanoseconds>(visits_.back().ended + interval() - now(), 0);
-  }
-
- private:
-  struct Visit {
-    Nanoseconds began;
-    Nanoseconds ended;
-  };
-
-  Nanoseconds age_;
-  Nanoseconds idle_before_ = 0;
-  std::deque<Visit> visits_;
-};
 
 // Returns how long it may sleep.
 std::optional<Nanoseconds> do_chores(DecayClock& decay) {
@@ -132,7 +73,7 @@ void* run_helper(void* /*unused*/) {
     std::optional<Nanoseconds> rest;
     is_working = true;
     try {
-      if (pauses == 0 && summary_is_wanted.exchange(false)) print_summary_so_far();
+      if (pauses == 0 && take_summary_request()) print_summary_so_far();
       if (pauses == 0) rest = do_chores(decay);
     } catch (const std::bad_alloc&) {
       rest = second;
@@ -170,7 +111,7 @@ void start_helper_if_needed(const Knobs& knobs) {
   } else {
     pthread_detach(thread);
   }
-  if (knobs.summary_signal != 0) listen_for(knobs.summary_signal);
+  if (knobs.summary_signal != 0) listen_for_summary_signal(knobs.summary_signal);
 }
 
 }  // namespace vramshim

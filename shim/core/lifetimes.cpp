@@ -82,6 +82,8 @@ Status destroy_context(FunctionRef<DeviceContext*()> find, Call vendor_call,
                        FunctionRef<bool()> is_gone) {
   const std::unique_lock alone(context_lifetimes());
   DeviceContext* found = find();
+  const auto no_eviction = found != nullptr ? std::unique_lock(found->unattended_eviction)
+                                            : std::unique_lock<std::mutex>();
   const Status status = vendor_call();
   if (status != success || found == nullptr || !is_gone()) return status;
   DeviceContext& context = *found;

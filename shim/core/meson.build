@@ -11,6 +11,7 @@ shim_sources += files(
   'process.cpp',
   'query.cpp',
   'reports.cpp',
+  'summary_signal.cpp',
   'terms.cpp',
   'vendor.cpp',
   'vendor_pools.cpp',

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "shim/core/annotations.h"
 #include "shim/core/process.h"
+#include "shim/core/terms.h"
 
 namespace vramshim {
 namespace {
@@ -66,11 +67,14 @@ void cap_memory_info(Vendor& vendor, size_t* free, size_t* total) {
 
 size_t capped_total(Vendor& vendor, int index, size_t real_total) {
   const Knobs& knobs = process::knobs();
-  const bool has_group = !knobs.group.empty() || knobs.group_is_malformed;
-  Device* device = has_group ? vendor.device(index) : nullptr;
   explain_mistyped_cap();
-  return std::min(real_total, device != nullptr ? device->pool.account.ledger.cap()
-                                                : knobs.limit.bytes(index, real_total));
+  if (const Device* device = vendor.known_device(index)) {
+    return std::min(real_total, device->pool.account.ledger.cap());
+  }
+  // To ask a device's size is not to use it, so this joins no group.
+  const auto identity = knobs.group.empty() ? std::nullopt : vendor.describe(index);
+  const size_t asked = knobs.limit.bytes(index, real_total);
+  return std::min(real_total, prospect(knobs, identity.value_or(DeviceIdentity{}), asked).cap);
 }
 
 }  // namespace vramshim

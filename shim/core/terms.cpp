@@ -5,23 +5,36 @@
 #include "base/log.h"
 #include "shim/core/process.h"
 #include "shim/core/reports.h"
+#include "tracker/group/control.h"
 #include "tracker/group/membership.h"
+#include "tracker/group/view.h"
 #include "tracker/summary.h"
 
 namespace vramshim {
 namespace {
 
-Membership* join_group(const std::string& group, const DeviceIdentity& device, size_t cap) {
+GroupName name_of(const std::string& group) {
   GroupName name{group, geteuid()};
   if (name.is_shared() && !group.starts_with('/')) name.name = place_of({}).folder + "/" + group;
+  return name;
+}
+
+Membership* join_group(const std::string& group, const DeviceIdentity& device, size_t cap) {
   try {
-    return &Membership::join(name, device, cap);
+    return &Membership::join(name_of(group), device, cap);
   } catch (const GroupError& error) {
     if (!device.is_host()) {
       log(LogLevel::warn, "{}; allocations on {} are refused", error.what(), device_label(device));
     }
     return nullptr;
   }
+}
+
+// A share may be worked out a few bytes apart.
+bool is_clearly_less(size_t cap, size_t other) { return minus_or_zero(other, cap) >= KiB; }
+
+size_t own_cap_beside(size_t settled, size_t asked) {
+  return is_clearly_less(asked, settled) ? asked : unlimited;
 }
 
 }  // namespace
@@ -39,16 +52,51 @@ Terms settle_terms(const DeviceIdentity& device) {
   Membership* membership = join_group(knobs.group, device, asked);
   if (membership == nullptr) return {0};
   const size_t settled = membership->settled_cap();
-  // A share may be worked out a few bytes apart.
-  if (asked == unlimited || std::max(asked, settled) - std::min(asked, settled) < KiB)
-    return {unlimited, membership};
-  log(LogLevel::warn, "group {} already has a cap of {} on {}, which stands; {}",
-      membership->group_name(), format_size(settled), device_label(device),
-      asked < settled
-          ? fmt::format("this process is also held to its own {}", format_size(asked))
-          : fmt::format("the {} that this process asks for is ignored (see vramshim limit)",
-                        format_size(asked)));
-  return {asked < settled ? asked : unlimited, membership};
+  const size_t own_cap = own_cap_beside(settled, asked);
+  if (own_cap != unlimited || (asked != unlimited && is_clearly_less(settled, asked))) {
+    const size_t cap = membership->cap();
+    log(LogLevel::warn, "group {} already has {} on {}, which stands; {}", membership->group_name(),
+        cap == unlimited ? "no cap" : "a cap of " + format_size(cap), device_label(device),
+        own_cap != unlimited
+            ? fmt::format("this process is also held to its own {}", format_size(asked))
+            : fmt::format("the {} that this process asks for is ignored (see vramshim limit)",
+                          format_size(asked)));
+  }
+  return {own_cap, membership};
+}
+
+Budget prospect(const Knobs& knobs, const DeviceIdentity& device, size_t asked_cap) {
+  if (knobs.limit.malformed || knobs.group_is_malformed) return {0};
+  if (knobs.group.empty()) return {asked_cap};
+  try {
+    const GroupFile file(name_of(knobs.group), GroupFile::Access::read);
+    const GroupCaps caps = group_caps(file, device).value_or(GroupCaps{asked_cap, asked_cap});
+    Budget budget{std::min(caps.present, own_cap_beside(caps.settled, asked_cap))};
+    for (const DeviceView& view : view_group(file)) {
+      if (view.sum->device.uuid != device.uuid) continue;
+      budget.in_use = minus_or_zero(view.in_use(), caps.present - budget.cap);
+      budget.cached = view.cached;
+    }
+    return budget;
+  } catch (const NoSuchGroup&) {
+    return {asked_cap};
+  } catch (const GroupError& error) {
+    static constinit std::atomic<bool> explained = false;
+    if (!explained.exchange(true))
+      log(LogLevel::warn, "{}; the device shows no memory", error.what());
+    return {0};
+  }
+}
+
+bool ask_group_to_trim() {
+  if (process::knobs().group.empty()) return false;
+  try {
+    GroupFile file(name_of(process::knobs().group), GroupFile::Access::write);
+    trim_group(file, 800 * millisecond);
+    return true;
+  } catch (const GroupError&) {
+    return false;
+  }
 }
 
 }  // namespace vramshim

@@ -69,7 +69,9 @@ std::string lasting_name(int device) {
 Status again_with_room(Call call) {
   real_hipGetLastError();
   release_device_caches(runtime());
-  return call();
+  const Status status = call();
+  if (status == out_of_memory) explain_refused_call(runtime());
+  return status;
 }
 
 HipRuntime::HipRuntime() : Vendor(hip_habits) {}

@@ -6,7 +6,6 @@
 #include "shim/nvml/identity.h"
 #include "shim/vendors.h"
 #include "tracker/group/membership.h"
-#include "tracker/group/view.h"
 
 namespace vramshim::nvml {
 namespace {
@@ -54,36 +53,11 @@ Budget own_budget(Device& device) {
   return {cap, minus_or_zero(cap, ledger.reported_room(cached)), cached + cached_by_peers};
 }
 
-size_t cap_by_knob(const Cap& limit, const DeviceIdentity& device) {
-  if (limit.by_device.empty()) return limit.bytes(0, device.total_bytes);
-  return limit.bytes(cuda_index(device.uuid).value_or(-1), device.total_bytes);
-}
-
-// What the process would find if it joined, which it does not. Its own lower cap would bind it too.
-Budget group_budget(const std::string& group, const DeviceIdentity& device, size_t own_cap) {
-  try {
-    const GroupFile file({group, geteuid()}, GroupFile::Access::read);
-    const size_t shared_cap = group_cap(file, device).value_or(own_cap);
-    Budget budget{std::min(own_cap, shared_cap)};
-    for (const DeviceView& view : view_group(file)) {
-      if (view.sum->device.uuid != device.uuid) continue;
-      budget.in_use = minus_or_zero(view.in_use(), shared_cap - budget.cap);
-      budget.cached = view.cached;
-    }
-    return budget;
-  } catch (const NoSuchGroup&) {
-    return {own_cap};
-  } catch (const GroupError& error) {
-    explain_once(error.what());
-    return {0};
-  }
-}
-
 Budget find_budget(const Knobs& knobs, const DeviceIdentity& identity) {
   if (Device* device = device_in_use(identity.uuid)) return own_budget(*device);
-  if (knobs.limit.malformed || knobs.group_is_malformed) return {0};
-  const size_t own_cap = cap_by_knob(knobs.limit, identity);
-  return knobs.group.empty() ? Budget{own_cap} : group_budget(knobs.group, identity, own_cap);
+  DeviceIdentity numbered = identity;
+  if (!knobs.limit.by_device.empty()) numbered.index = cuda_index(identity.uuid).value_or(-1);
+  return prospect(knobs, numbered, knobs.limit.bytes(numbered.index, identity.total_bytes));
 }
 
 }  // namespace

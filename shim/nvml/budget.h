@@ -3,15 +3,10 @@
 
 #include <optional>
 
+#include "shim/core/terms.h"
 #include "shim/nvml/functions.h"
 
 namespace vramshim::nvml {
-
-struct Budget {
-  size_t cap = unlimited;
-  size_t in_use = 0;
-  size_t cached = 0;
-};
 
 // Empty if there is no cap. `total` is the device's size as CUDA reports it.
 std::optional<Budget> budget_of(Handle device, size_t total);

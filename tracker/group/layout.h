@@ -83,12 +83,14 @@ struct GroupEntry {
   }
   // What it cannot give back, and the rest.
   size_t needed() const { return plus_or_max(tally.totals().used, overhead); }
+  size_t cached() const { return minus_or_zero(reserved, needed()); }
   size_t spare() const { return minus_or_zero(claimed, needed()); }
 };
 
 struct GroupLayout {
   GroupSignature signature;
   std::atomic<uint64_t> launcher_cap;
+  std::array<std::atomic<uint64_t>, 64> launcher_caps_by_index;  // as each member counts devices
   std::atomic<uint64_t> changed_cap;
   std::atomic<uint8_t> launcher_summarises;
   std::atomic<uint8_t> is_retiring;  // raised before a last look for members, who wait for the end
@@ -103,6 +105,11 @@ struct GroupLayout {
   uint32_t place_of(const GroupDevice& device) const { return 1 + (&device - devices.data()); }
 
   // The cap words that apply: as the members or their launcher asked, and as it is now.
+  uint64_t listed_cap(int index) const {
+    return static_cast<size_t>(index) < launcher_caps_by_index.size()
+               ? launcher_caps_by_index[index].load()
+               : 0;
+  }
   uint64_t settled_cap(const GroupDevice& device) const;
   uint64_t present_cap(const GroupDevice& device) const;
 
@@ -114,7 +121,7 @@ struct GroupLayout {
 };
 
 static_assert(sizeof(GroupDevice) == 4736 && sizeof(GroupEntry) == 4608 &&
-                  sizeof(GroupLayout) == 19177600,
+                  sizeof(GroupLayout) == 19178112,
               "another layout needs another version");
 
 uint64_t device_key(std::string_view api, std::string_view uuid);

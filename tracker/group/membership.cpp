@@ -38,6 +38,8 @@ Membership& Membership::join(const GroupName& name, const DeviceIdentity& identi
     GroupFile& file = *joined_file;
     renew_if_unused(file);
     GroupDevice& device = enrol_device(file, identity);
+    uint64_t unset = 0;
+    device.asked_cap.compare_exchange_strong(unset, file.layout().listed_cap(identity.index));
     check_caps(file, device);
     GroupEntry& entry = enrol_member(file, device, first_entry);
     if (first_entry == nullptr && was_retired(file) && tries < 8) {
@@ -87,13 +89,16 @@ size_t Membership::decoded(uint64_t word) const {
 }
 
 size_t Membership::cap() const { return decoded(group().present_cap(device_)); }
-size_t Membership::settled_cap() const { return decoded(group().settled_cap(device_)); }
+size_t Membership::settled_cap() const {
+  const uint64_t word = group().settled_cap(device_);
+  return word != 0 ? decoded(word) : cap();
+}
 
 Membership::Peers Membership::peers() const {
   Peers sum;
   for_each_peer([&](const GroupEntry& peer) {
     const size_t reserved = peer.reserved;
-    const size_t cached = std::min(reserved, peer.tally.totals().cached);
+    const size_t cached = std::min(reserved, peer.cached());
     sum = {plus_or_max(sum.needed, peer.needed()), plus_or_max(sum.in_use, reserved - cached),
            plus_or_max(sum.cached, cached)};
   });
@@ -137,8 +142,7 @@ void Membership::publish(size_t claimed, size_t reserved, size_t overhead) {
   entry_.reserved.set(reserved);
   entry_.overhead.set(overhead);
   entry_.peak_reserved.raise_to(reserved);
-  const uint64_t peaks = tally().peak_live + tally().peak_used;
-  if (std::exchange(peaks_when_sampled_, peaks) != peaks || has_grown) sample_peaks();
+  if (has_grown) sample_peaks();
 }
 
 void Membership::sample_peaks() {

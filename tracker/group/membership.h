@@ -70,7 +70,6 @@ class Membership {
   const size_t device_total_;
   const size_t asked_cap_;
   const bool is_host_;
-  uint64_t peaks_when_sampled_ = 0;
   mutable std::atomic<bool> is_damaged_ = false;
 };
 

@@ -1,4 +1,5 @@
 tracker_sources += files(
+  'control.cpp',
   'file.cpp',
   'layout.cpp',
   'membership.cpp',

@@ -1,7 +1,6 @@
 #include "tracker/group/view.h"
 
-#include <map>
-
+#include "tracker/group/control.h"
 #include "tracker/group/roll.h"
 
 namespace vramshim {
@@ -13,12 +12,10 @@ size_t cap_on(const GroupFile& file, uint64_t word, size_t device_total) {
   return *cap;
 }
 
-bool has_member(const GroupFile& file) {
-  return std::ranges::any_of(file.layout().used_entries(),
-                             [&](const GroupEntry& entry) { return is_present(file, entry); });
-}
-
 MemberView view_member(const GroupEntry& entry) {
+  // Its figure for the vendor's pools may be old, but not its own blocks'.
+  Totals totals = entry.tally.totals();
+  totals.cached = entry.cached();
   return {.pid = entry.pid,
           .user = entry.user,
           .rank = entry.rank < 0 ? std::nullopt : std::optional(entry.rank),
@@ -28,7 +25,7 @@ MemberView view_member(const GroupEntry& entry) {
           .peak_reserved = entry.peak_reserved,
           .refusals = entry.tally.refusals,
           .cache_hits = entry.tally.cache_hits(),
-          .totals = entry.tally.totals()};
+          .totals = totals};
 }
 
 DeviceView view_device(const GroupFile& file, const GroupDevice& device) {
@@ -74,71 +71,19 @@ std::vector<DeviceView> view_group(const GroupFile& file) {
   return views;
 }
 
-std::optional<size_t> group_cap(const GroupFile& file, const DeviceIdentity& identity) {
+std::optional<GroupCaps> group_caps(const GroupFile& file, const DeviceIdentity& identity) {
   if (!is_in_use(file)) return std::nullopt;
   const GroupLayout& group = file.layout();
   const auto device = std::ranges::find(group.devices, device_key(identity.api, identity.uuid),
                                         [](const GroupDevice& known) { return known.key.load(); });
   const GroupDevice unknown{};
-  const uint64_t word = group.present_cap(device != group.devices.end() ? *device : unknown);
-  return word == 0 ? std::nullopt : std::optional(cap_on(file, word, identity.total_bytes));
-}
-
-bool is_in_use(const GroupFile& file) { return has_launcher(file) || has_member(file); }
-
-void retire_group(GroupFile& file) {
-  file.layout().is_retiring = 1;
-  if (!has_member(file)) file.remove();
-  file.layout().is_retiring = 0;
-}
-
-bool change_cap(GroupFile& file, std::optional<Amount> cap, const std::string& uuid) {
-  GroupLayout& group = file.layout();
-  bool is_known = uuid.empty();
-  if (uuid.empty()) group.changed_cap = CapWord::encode(cap);
-  for (GroupDevice& device : group.devices) {
-    if (uuid.empty()) {
-      device.changed_cap = 0;
-    } else if (device.key == device_key({}, uuid)) {
-      device.changed_cap = CapWord::encode(cap);
-      is_known = true;
-    }
-  }
-  for (const GroupEntry& entry : group.used_entries()) {
-    if (entry.is_alive()) group.ring(entry);
-  }
-  return is_known;
-}
-
-std::vector<int> trim_group(GroupFile& file, Nanoseconds patience) {
-  std::map<const GroupEntry*, uint64_t> awaited;
-  for (GroupEntry& entry : file.layout().used_entries()) {
-    if (entry.spare() > 0 && is_present(file, entry)) {
-      awaited[&entry] = file.layout().ask_to_shed(entry, unlimited);
-    }
-  }
-  for (const Nanoseconds deadline = now() + patience; !awaited.empty() && now() < deadline;) {
-    sleep_for(millisecond);
-    std::erase_if(awaited, [&](const auto& request) {
-      return request.first->answers >= request.second || !is_present(file, *request.first);
-    });
-  }
-  std::vector<int> silent;
-  for (const auto& [entry, request] : awaited) {
-    if (std::ranges::find(silent, entry->pid) == silent.end()) silent.push_back(entry->pid);
-  }
-  return silent;
-}
-
-void hold_as_launcher(GroupFile& file, std::optional<Amount> cap, bool will_summarise) {
-  renew_if_unused(file);
-  std::optional<size_t> byte = 0;
-  if (!file.hold_one_of([&] { return std::exchange(byte, std::nullopt); },
-                        GroupFile::Hold::with_others)) {
-    file.fail("is locked by another program");
-  }
-  if (cap) file.layout().launcher_cap = CapWord::encode(cap);
-  file.layout().launcher_summarises = will_summarise ? 1 : 0;
+  const GroupDevice& found = device != group.devices.end() ? *device : unknown;
+  uint64_t settled = group.settled_cap(found);
+  if (settled == 0) settled = group.listed_cap(identity.index);
+  const uint64_t present = group.present_cap(found);
+  if (settled == 0 && present == 0) return std::nullopt;
+  return GroupCaps{cap_on(file, settled != 0 ? settled : present, identity.total_bytes),
+                   cap_on(file, present != 0 ? present : settled, identity.total_bytes)};
 }
 
 }  // namespace vramshim

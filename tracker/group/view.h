@@ -1,4 +1,4 @@
-// A group as an onlooker sees it, and the changes that one may make.
+// A group as an onlooker sees it.
 #pragma once
 
 #include <sys/types.h>
@@ -45,24 +45,12 @@ struct DeviceView {
 // Pinned host memory is among them, and has no shared cap. Works on a file opened to read.
 std::vector<DeviceView> view_group(const GroupFile& file);
 
-// The cap on the device with this UUID, if the group has settled one; it may be `unlimited`.
-std::optional<size_t> group_cap(const GroupFile& file, const DeviceIdentity& device);
+struct GroupCaps {
+  size_t settled = unlimited;  // before any `vramshim limit`
+  size_t present = unlimited;
+};
 
-// Whether it has a live member or launcher.
-bool is_in_use(const GroupFile& file);
-
-// Removes its file, unless it has a member. Whether a launcher holds it is for the caller to ask.
-void retire_group(GroupFile& file);
-
-// For every device, or the one with this UUID; no amount lifts the cap. It lasts while the group is
-// in use. False if the group has no such device.
-bool change_cap(GroupFile& file, std::optional<Amount> cap, const std::string& uuid = {});
-
-// Asks every member to empty its caches, and returns the PIDs that did not answer in time.
-std::vector<int> trim_group(GroupFile& file, Nanoseconds patience);
-
-// Until this process ends, the group is in use with `cap` (if any) on every device. With
-// `will_summarise`, members leave their summaries on stderr to this process.
-void hold_as_launcher(GroupFile& file, std::optional<Amount> cap, bool will_summarise);
+// Nothing if the group has no cap yet for the device with this UUID.
+std::optional<GroupCaps> group_caps(const GroupFile& file, const DeviceIdentity& device);
 
 }  // namespace vramshim
