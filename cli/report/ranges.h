@@ -15,11 +15,13 @@ class Ranges {
     if (begin != 0 && begin < end) ranges_.push_back({begin, end, value});
   }
   // Call between adding and finding.
-  void sort() { std::ranges::stable_sort(ranges_, {}, &Range::begin); }
+  void sort() { std::ranges::sort(ranges_, {}, &Range::begin); }
 
   Value* find(uint64_t address) {
     auto after = std::ranges::upper_bound(ranges_, address, {}, &Range::begin);
-    return after != ranges_.begin() && address < (--after)->end ? &after->value : nullptr;
+    if (after == ranges_.begin()) return nullptr;
+    Range& range = *--after;
+    return address < range.end ? &range.value : nullptr;
   }
 
  private:

@@ -89,7 +89,8 @@ void SiteList::add_sites(Uses uses, Figure figure) {
     return figure == &Profile::Figures::allocated ? held.count : held.bytes;
   };
   std::vector<Row> rows = rows_of(uses, figure);
-  std::ranges::stable_sort(rows, std::greater(), [&](const Row& row) { return weight(row.held); });
+  std::ranges::sort(rows, {},
+                    [&](const Row& row) { return std::pair(~weight(row.held), row.site); });
   Profile::Held total;
   for (const Row& row : rows) total += row.held;
 
@@ -121,8 +122,9 @@ void SiteList::add_libraries(Uses uses) {
   std::map<std::string, Profile::Figures> by_name;
   for (const Profile::SiteUse& use : uses) by_name[library_of(use.site)] += use;
   std::vector<std::pair<std::string, Profile::Figures>> libraries(by_name.begin(), by_name.end());
-  std::ranges::stable_sort(libraries, std::greater(),
-                           [](const auto& library) { return library.second.at_peak.bytes; });
+  std::ranges::sort(libraries, {}, [](const auto& library) {
+    return std::pair(~library.second.at_peak.bytes, std::string_view(library.first));
+  });
   if (libraries.size() - 1 > style_.top) {
     for (size_t index = style_.top + 1; index < libraries.size(); ++index) {
       libraries[style_.top].second += libraries[index].second;

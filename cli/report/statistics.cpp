@@ -90,9 +90,9 @@ std::string statistics_text(const std::vector<std::string>& paths, size_t top) {
   for (const Statistics& process : processes) {
     for (const Statistics::Entry& entry : process.entries) rows.push_back({&process, &entry});
   }
-  std::ranges::stable_sort(rows, {}, [](const StatisticsRow& row) {
+  std::ranges::sort(rows, {}, [](const StatisticsRow& row) {
     return std::tuple(badness(row.entry->refusals, row.entry->device.is_host(), row.entry->peak),
-                      row.process->rank, row.process->pid);
+                      row.process->rank, row.process->pid, row.entry->device.index);
   });
 
   const Statistics& worst = rows.empty() ? processes.front() : *rows.front().process;
