@@ -37,7 +37,7 @@ bool apply(const KnobSpec& knob, const Setting& setting, Knobs& knobs, KnobReadi
 }
 
 void adopt_hami_caps(std::span<const Setting> settings, KnobReading& reading) {
-  const KnobSpec& limit = *std::ranges::find(knob_table(), "LIMIT", &KnobSpec::name);
+  const KnobSpec& limit = knob_named("LIMIT");
   Cap& cap = reading.knobs.limit;
   for (const Setting& setting : settings) {
     const std::string_view suffix = setting.first.substr(std::strlen(hami_variable));
@@ -82,6 +82,16 @@ size_t Cap::bytes(int device, size_t device_total) const {
 }
 
 std::string KnobSpec::variable() const { return std::string(knob_prefix).append(name); }
+
+std::string KnobSpec::flag() const {
+  std::string flag = "--" + lowercase(name);
+  std::ranges::replace(flag, '_', '-');
+  return flag;
+}
+
+const KnobSpec& knob_named(std::string_view name) {
+  return *std::ranges::find(knob_table(), name, &KnobSpec::name);
+}
 
 KnobReading read_knobs(const char* const* environment) {
   KnobReading reading;

@@ -68,6 +68,7 @@ struct KnobSpec {
   bool is_cap = false;
 
   std::string variable() const;
+  std::string flag() const;
 };
 
 constexpr std::string_view knob_prefix = "VRAMSHIM_";
@@ -75,6 +76,7 @@ constexpr std::string_view knob_prefix = "VRAMSHIM_";
 constexpr const char* hami_variable = "CUDA_DEVICE_MEMORY_LIMIT";
 
 std::span<const KnobSpec> knob_table();
+const KnobSpec& knob_named(std::string_view name);  // which must be in the table
 
 struct BadValue {
   const KnobSpec* knob;

@@ -2,11 +2,31 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <numeric>
 #include <utility>
 #include <vector>
 
 namespace vramshim {
+namespace {
+
+// Of the character that `text` starts with; 0 if that is not valid UTF-8.
+size_t utf8_length(std::string_view text) {
+  const auto first = static_cast<unsigned char>(text.front());
+  const auto length = static_cast<size_t>(std::countl_one(first));
+  if (length == 0) return 1;
+  if (length == 1 || length > std::min<size_t>(text.size(), 4)) return 0;
+  unsigned point = first & 0x7fU >> length;
+  for (const char next : text.substr(1, length - 1)) {
+    if ((next & 0xc0) != 0x80) return 0;
+    point = point << 6 | (next & 0x3f);
+  }
+  constexpr std::array<unsigned, 3> least{0x80, 0x800, 0x10000};
+  const bool is_surrogate = point >= 0xd800 && point < 0xe000;
+  return point >= least[length - 2] && point <= 0x10ffff && !is_surrogate ? length : 0;
+}
+
+}  // namespace
 
 std::string_view unwrapped(std::string_view text) {
   // With the no-break spaces and curly quotes that come along from a web page or a chat.
@@ -34,17 +54,16 @@ std::string lowercase(std::string_view text) {
 std::string printable(std::string_view text) {
   constexpr std::string_view digits = "0123456789abcdef";
   std::string result;
-  unsigned char previous = 0;
-  for (const char letter : text) {
-    const auto byte = static_cast<unsigned char>(letter);
-    const bool utf8_control = previous == 0xc2 && byte >= 0x80 && byte < 0xa0;
-    if (utf8_control) result.pop_back();
-    if (byte < 0x20 || byte == 0x7f || utf8_control) {
+  while (!text.empty()) {
+    const size_t length = utf8_length(text);
+    const bool is_wide_control = length == 2 && text[0] == '\xc2' && (text[1] & 0x20) == 0;
+    const auto byte = static_cast<unsigned char>(text[is_wide_control ? 1 : 0]);
+    if (length == 0 || byte < 0x20 || byte == 0x7f || is_wide_control) {
       result += {'\\', 'x', digits[byte / 16], digits[byte % 16]};
     } else {
-      result += letter;
+      result += text.substr(0, length);
     }
-    previous = byte;
+    text.remove_prefix(std::max<size_t>(length, 1));
   }
   return result;
 }

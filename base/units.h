@@ -48,6 +48,7 @@ std::optional<Amount> parse_amount(std::string_view text);
 std::optional<Nanoseconds> parse_duration(std::string_view text);
 
 std::string format_size(size_t bytes);
+inline std::string format_cap(size_t cap) { return cap == unlimited ? "none" : format_size(cap); }
 std::string format_duration(Nanoseconds duration);
 
 }  // namespace vramshim

@@ -31,7 +31,7 @@ std::optional<uid_t> chosen_user(const GroupChoice& choice) {
 
 std::string group_as_the_knob_reads_it(const std::string& typed) {
   Knobs knobs;
-  const KnobSpec& knob = *std::ranges::find(knob_table(), "GROUP", &KnobSpec::name);
+  const KnobSpec& knob = knob_named("GROUP");
   if (!knob.parse(unwrapped(typed), knobs) || knobs.group.empty()) {
     throw CommandError(fmt::format("'{:.200}' is not the name or path of a group", typed));
   }

@@ -14,7 +14,7 @@ namespace {
 
 std::optional<Amount> parse_cap(const std::string& size) {
   Knobs knobs;
-  const KnobSpec& knob = *std::ranges::find(knob_table(), "LIMIT", &KnobSpec::name);
+  const KnobSpec& knob = knob_named("LIMIT");
   if (size.find('=') != std::string::npos || !knob.parse(unwrapped(size), knobs)) {
     throw CommandError(
         fmt::format("'{:.200}' is not a cap: give a size (8GiB), a share (50%) or none; --device "
@@ -54,12 +54,10 @@ std::string find_uuid(const GroupFile& file, const std::string& typed) {
                      1);
 }
 
-std::string cap_words(size_t cap) { return cap == unlimited ? "none" : format_size(cap); }
-
 std::string change_phrase(const DeviceView& before, const DeviceView& after) {
   std::string text =
       fmt::format("{}: cap {}, was {}; {} in use", device_label(after.sum->device),
-                  cap_words(after.cap), cap_words(before.cap), format_size(after.in_use()));
+                  format_cap(after.cap), format_cap(before.cap), format_size(after.in_use()));
   if (after.in_use() > after.cap) text += ", so allocations are refused until enough is freed";
   return text;
 }
@@ -82,7 +80,7 @@ void set_limit(const GroupChoice& choice, const std::string& size,
     if (changed.is_host() || (device && changed.uuid != uuid)) continue;
     const auto old = std::ranges::find(
         before, changed.uuid, [](const DeviceView& view) { return view.sum->device.uuid; });
-    text += printable(valid_utf8(change_phrase(old == before.end() ? after : *old, after))) + "\n";
+    text += printable(change_phrase(old == before.end() ? after : *old, after)) + "\n";
   }
   std::fputs(text.empty() ? "The cap is changed. The group has no GPU memory yet.\n" : text.c_str(),
              stdout);

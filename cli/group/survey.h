@@ -29,7 +29,4 @@ std::string survey_text(const Survey& survey, size_t most_members = unlimited);
 std::string survey_json(const Survey& survey);
 std::string survey_metrics(const Survey& survey);
 
-// With U+FFFD for each byte that is not.
-std::string valid_utf8(const std::string& text);
-
 }  // namespace vramshim

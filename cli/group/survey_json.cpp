@@ -78,6 +78,4 @@ std::string survey_json(const Survey& survey) {
   return dumped({{"format", top_format}, {"groups", groups}, {"errors", errors}}) + "\n";
 }
 
-std::string valid_utf8(const std::string& text) { return Json::parse(dumped(text)); }
-
 }  // namespace vramshim

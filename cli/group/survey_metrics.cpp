@@ -40,7 +40,7 @@ constexpr std::array device_metrics{
 std::string label(std::string_view name, const std::string& value) {
   std::string escaped;
   // Other control characters have no escape in this format, and the text may go to a terminal.
-  for (const char letter : printable(valid_utf8(value))) {
+  for (const char letter : printable(value)) {
     if (letter == '\\' || letter == '"') escaped += '\\';
     escaped += letter;
   }

@@ -8,7 +8,7 @@
 namespace vramshim {
 namespace {
 
-std::string text_line(const std::string& text) { return printable(valid_utf8(text)) + "\n"; }
+std::string text_line(const std::string& text) { return printable(text) + "\n"; }
 
 template <class... Cells>
 std::string member_row(const Cells&... cells) {

@@ -42,7 +42,7 @@ size_t terminal_rows() {
 std::string text_to_fit(const Survey& survey, size_t rows) {
   std::string ending;
   for (const std::string& message : problem_messages(survey)) {
-    ending += printable(valid_utf8(message)) + "\n";
+    ending += printable(message) + "\n";
   }
   ending += "\nCtrl-C quits.\n";
   for (size_t members = rows;; --members) {

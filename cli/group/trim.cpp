@@ -20,7 +20,7 @@ std::string silent_phrase(const std::vector<int>& silent, const std::vector<Devi
   }
   std::string list;
   for (const int pid : silent) {
-    list += fmt::format("{}PID {} ({})", list.empty() ? "" : ", ", pid, valid_utf8(commands[pid]));
+    list += fmt::format("{}PID {} ({})", list.empty() ? "" : ", ", pid, commands[pid]);
   }
   return list;
 }
@@ -39,9 +39,8 @@ void trim_caches(const GroupChoice& choice) {
   for (const DeviceView& view : before) cached_before[key(view)] = view.cached;
   for (const DeviceView& view : view_group(*file)) {
     const size_t returned = minus_or_zero(cached_before[key(view)], view.cached);
-    fmt::print("{}: {} given back, {} still cached\n",
-               printable(valid_utf8(device_label(view.sum->device))), format_size(returned),
-               format_size(view.cached));
+    fmt::print("{}: {} given back, {} still cached\n", printable(device_label(view.sum->device)),
+               format_size(returned), format_size(view.cached));
   }
   if (before.empty()) fmt::print("The group has no GPU memory yet.\n");
   if (silent.empty()) return;

@@ -21,7 +21,7 @@ void set_variables(const RunOptions& options) {
     const auto given = options.knobs.find(knob.name);
     if (given == options.knobs.end()) continue;
     if (unwrapped(given->second).empty()) {
-      throw CommandError(fmt::format("{} is empty: give {}", flag_for(knob), knob.forms));
+      throw CommandError(fmt::format("{} is empty: give {}", knob.flag(), knob.forms));
     }
     setenv(knob.variable().c_str(), given->second.c_str(), 1);
   }
@@ -39,12 +39,6 @@ void anchor(const char* variable, std::string& path, bool is_pattern) {
 }
 
 }  // namespace
-
-std::string flag_for(const KnobSpec& knob) {
-  std::string flag = "--" + lowercase(knob.name);
-  std::ranges::replace(flag, '_', '-');
-  return flag;
-}
 
 Knobs prepare_environment(const RunOptions& options) {
   set_variables(options);

@@ -22,14 +22,14 @@ inline void add_knob_flags(CLI::App& command, RunOptions& options) {
     if (knob.name == "DISABLE") {
       command
           .add_flag_function(
-              flag_for(knob),
-              [&](int64_t count) { options.knobs[knob.name] = count > 0 ? "1" : "0"; }, meaning)
+              knob.flag(), [&](int64_t count) { options.knobs[knob.name] = count > 0 ? "1" : "0"; },
+              meaning)
           ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
       continue;
     }
     command
         .add_option_function<std::string>(
-            flag_for(knob), [&](const std::string& given) { options.knobs[knob.name] = given; },
+            knob.flag(), [&](const std::string& given) { options.knobs[knob.name] = given; },
             meaning + ".\nValues: " + std::string(knob.forms))
         ->type_name("VALUE")
         ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);

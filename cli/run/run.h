@@ -22,8 +22,6 @@ struct RunOptions {
   bool keep_caches = false;
 };
 
-std::string flag_for(const KnobSpec& knob);
-
 // Both end as the program does.
 [[noreturn]] void run_program(RunOptions options);
 [[noreturn]] void record_program(RunOptions options);

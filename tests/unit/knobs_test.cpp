@@ -120,3 +120,9 @@ TEST_CASE("a cap survives the group file exactly, and no flipped bit passes for 
     CHECK_FALSE(CapWord::decode(CapWord::encode(Amount{.bytes = GiB}) ^ uint64_t{1} << bit, 0));
   }
 }
+
+TEST_CASE("only whole, harmless characters reach a terminal") {
+  CHECK(printable("caf\u00e9 \U0001F600") == "caf\u00e9 \U0001F600");
+  CHECK(printable("\x1b\xc2\x9b\x9b") == R"(\x1b\x9b\x9b)");
+  CHECK(printable("\xc0\x9b \xed\xa0\x80 \xe2\x82") == R"(\xc0\x9b \xed\xa0\x80 \xe2\x82)");
+}
