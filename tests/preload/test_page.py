@@ -15,7 +15,7 @@ HOSTILE = (
 )
 HOSTILE_AS_SHOWN = (
     "</script><script>alert(1)</script><!--<script><img src=x onerror=alert(2)>"
-    "\"'`${alert(3)}\\&amp;@script@ \\x1b[31m\\x0a\ufffd\\x9b \u2028 \u2713"
+    "\"'`${alert(3)}\\&amp;@script@ \\x1b[31m\\x0a\\xff\\x9b \u2028 \u2713"
 )
 
 
