@@ -1,15 +1,12 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/wording.h"
 #include "tracker/group/membership.h"
 #include "tracker/summary.h"
 
 namespace vramshim {
 namespace {
-
-std::string counted(uint64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 // Of the allocations that the pool could have served.
 std::string hit_phrase(const Account& account) {

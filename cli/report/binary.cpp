@@ -1,23 +1,15 @@
 #include "cli/report/binary.h"
 
-#include <cxxabi.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <filesystem>
 
+#include "tracker/stacks/function_names.h"
+
 namespace vramshim::report {
 namespace {
-
-std::string demangled(std::string name) {
-  // Without the compiler's suffixes, such as .cold and .isra.0, or a symbol's version.
-  name = name.substr(0, name.find_first_of(".@", 1));
-  if (!name.starts_with("_Z")) return name;
-  const std::unique_ptr<char, decltype(&std::free)> plain(
-      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
-  return plain ? plain.get() : name;
-}
 
 std::string_view build_id_of(Dwfl_Module* module) {
   const unsigned char* bytes = nullptr;

@@ -4,10 +4,9 @@
 #include <string>
 #include <string_view>
 
-namespace vramshim::report {
+#include "tracker/stacks/function_names.h"
 
-// Without its result type, template arguments and parameters, which can fill a screen.
-std::string short_name(std::string_view function);
+namespace vramshim::report {
 
 // The package of a Python file; or, for the user's own, its name.
 std::string python_package(std::string_view file);

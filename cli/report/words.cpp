@@ -28,10 +28,6 @@ void Lines::add_table(const std::vector<std::vector<std::string>>& rows, size_t 
   }
 }
 
-std::string counted(uint64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : noun.ends_with('s') ? "es" : "s");
-}
-
 std::string cap_figure(uint64_t cap) { return cap == unlimited ? "none" : format_size(cap); }
 
 std::string command_phrase(const std::vector<std::string>& command) {
@@ -48,8 +44,7 @@ void add_note(std::vector<std::string>& notes, fmt::format_string<std::string> s
               const std::vector<std::string>& names) {
   if (names.empty()) return;
   const size_t named = std::min<size_t>(names.size(), 4);
-  std::string list = names.front();
-  for (size_t index = 1; index < named; ++index) list += ", " + names[index];
+  std::string list = joined(std::span(names).first(named), ", ");
   if (named < names.size()) list += fmt::format(" and {} more", names.size() - named);
   notes.push_back(fmt::format(sentence, std::move(list)));
 }

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/wording.h"
 #include "cli/trace/reader.h"
 
 namespace vramshim::report {
@@ -31,8 +32,6 @@ class Lines {
   std::string text_;
 };
 
-// "1 site", "2 sites", "3 processes".
-std::string counted(uint64_t count, std::string_view noun);
 std::string cap_figure(uint64_t cap);
 std::string command_phrase(const std::vector<std::string>& command);
 

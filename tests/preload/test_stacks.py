@@ -106,7 +106,7 @@ def test_long_stacks_lists_and_names_are_cut(any_gpu):
     assert run.said("and 3 more stacks with 6 MiB in 3 allocations")
 
     ((_, frames),) = holders(profile(any_gpu, owners(any_gpu, "long-name")))
-    assert frames[1].startswith("void model::with_a_long_name<...>(...) at ")
+    assert frames[1].startswith("model::with_a_long_name at ")
 
 
 def test_stacks_past_the_limit_cost_one_warning_and_are_still_counted(any_gpu):
@@ -155,6 +155,29 @@ def test_a_forked_child_closes_libraries_and_reports_nothing(any_gpu):
     assert len(run.said("48 MiB in 3 allocations from")) == 1
 
 
+def test_the_programs_descriptors_stay_its_own(any_gpu, tmp_path):
+    (tmp_path / "own").write_text("the program's own")
+    run = profile(any_gpu, owners(any_gpu, "descriptors"))
+    assert (run["position"], run["own"]) == (0, 0)
+    assert (tmp_path / "own").read_text() == "the program's own"
+    assert cpp("use_and_take()", "use") in holders(run)[0][1]
+
+
+def test_an_allocation_is_no_cancellation_point(any_gpu):
+    assert profile(any_gpu, owners(any_gpu, "cancel-pending"))["allocated"] == 1
+
+
+def test_a_wild_frame_pointer_ends_the_stack(any_gpu):
+    ((amount, frames),) = holders(profile(any_gpu, owners(any_gpu, "wild-frames")))
+    assert amount == "3 MiB in 3 allocations"
+    assert frames[0] == cpp("model::take(unsigned long)", "take")
+
+
+def test_an_openmp_region_has_its_name_and_line(any_gpu):
+    ((_, frames),) = holders(profile(any_gpu, owners(any_gpu, "region")))
+    assert frames[1] == cpp(".omp_outlined", "region")
+
+
 def test_errno_and_dlerror_stay_the_programs(any_gpu):
     run = profile(any_gpu, owners(any_gpu, "errors"))
     assert run.facts == {"no_dlerror": 1, "errno": errno.EDOM, "own_dlerror": 1}
@@ -183,6 +206,7 @@ def test_without_libdw_frames_are_offsets_that_addr2line_reads(any_gpu, tmp_path
     run = profile(any_gpu, owners(any_gpu, "leak"), env=without("libdw.so.1", tmp_path))
     name, offset = holders(run)[0][1][0].split("+")
     assert place("owners.cpp", "take") in execute(["addr2line", "-e", BUILT / name, offset]).out
+    assert len(run.said("install libdw.so.1")) == 1
 
 
 def test_without_libunwind_there_is_one_warning(any_gpu, tmp_path):

@@ -178,6 +178,16 @@ def test_a_bad_path_costs_one_warning(cuda, tmp_path, path, cause):
     assert path in warning and cause in warning
 
 
+@pytest.mark.parametrize(
+    "content", [b"#!/bin/sh\n", bytes(100) + b"an image"], ids=["text", "zeros"]
+)
+def test_a_file_that_is_no_trace_is_not_replaced(any_gpu, tmp_path, content):
+    (tmp_path / "mine").write_bytes(content)
+    (warning,) = any_gpu.shimmed(steps("alloc a 4"), TRACE="mine", STATS="off").messages
+    assert "it exists and is not a trace" in warning
+    assert (tmp_path / "mine").read_bytes() == content
+
+
 @pytest.mark.parametrize("limit", [10, 1000, 100_000])
 def test_a_file_that_cannot_grow_costs_one_warning(hip, tmp_path, limit):
     # Not on CUDA, whose simulator keeps device memory in files.

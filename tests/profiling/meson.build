@@ -8,9 +8,10 @@ endforeach
 
 # The two return to the same address from frames of different sizes.
 foreach name, bytes : {'first': '256', 'other': '65536'}
-  shared_library(name, 'relay.c', name_prefix: '',
+  shared_library(name, 'dropped.c', 'relay.c', name_prefix: '', link_args: '-Wl,--gc-sections',
                  c_args: ['-DRELAY=' + name + '_relay', '-DFRAME_BYTES=' + bytes,
-                          '-fno-stack-protector', '-fno-stack-clash-protection'])
+                          '-fno-stack-protector', '-fno-stack-clash-protection',
+                          '-ffunction-sections'])
 endforeach
 
 if cuda_headers.found()

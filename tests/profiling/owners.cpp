@@ -1,6 +1,9 @@
 // Allocates from known places. Tests find a line by the comment at its end.
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -45,6 +48,22 @@ template <int... numbers>
 }
 
 }  // namespace model
+
+// As clang names an OpenMP region.
+[[gnu::noinline]] void region() asm(".omp_outlined.");
+void region() {
+  model::take(mib);  // region
+}
+
+// Calls a function from code without unwind tables, as a JIT's is, with any frame pointer.
+extern "C" void call_with_frame(void (*function)(), void* frame);
+#ifdef __aarch64__
+asm(".pushsection .text; call_with_frame: stp x29, x30, [sp, -16]!; mov x29, x1; blr x0;"
+    "ldp x29, x30, [sp], 16; ret; .popsection");
+#else
+asm(".pushsection .text; call_with_frame: push %rbp; mov %rsi, %rbp; call *%rdi; pop %rbp; ret;"
+    ".popsection");
+#endif
 
 namespace {
 
@@ -115,6 +134,8 @@ void too_many(char**) {
   for (unsigned path = 0; path < 1 << 17; path++) branch(path, 17, false);
   take(mib);
 }
+
+void outlined(char**) { region(); }
 
 void long_name(char**) {
   constexpr int n = 1000000000;
@@ -193,6 +214,42 @@ void forks(char** arguments) {
   say("child", status);
 }
 
+// Its own file takes the place of any pipe, as after closing all descriptors and opening others.
+void descriptors(char**) {
+  close(STDIN_FILENO);
+  gpu.free(take(mib));
+  const int own = open("own", O_RDWR);
+  say("own", own);
+  for (int file = STDERR_FILENO + 1; file < 64; file++) {
+    if (struct stat status{}; fstat(file, &status) == 0 && S_ISFIFO(status.st_mode))
+      dup2(own, file);
+  }
+  std::thread(use_and_take).join();
+  say("position", lseek(own, 0, SEEK_CUR));
+}
+
+void cancel_pending(char**) {
+  const auto run = [](void*) -> void* {
+    gpu_use(0);
+    pthread_cancel(pthread_self());
+    void* pointer = take(mib);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
+    return pointer;
+  };
+  gpu.free(take(mib));
+  pthread_t worker{};
+  void* result = nullptr;
+  pthread_create(&worker, nullptr, run, nullptr);
+  pthread_join(worker, &result);
+  say("allocated", result != nullptr && result != PTHREAD_CANCELED);
+}
+
+void wild_frames(char**) {
+  void* forbidden = mmap(nullptr, mib, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* frames[] = {forbidden, static_cast<char*>(forbidden) + 1, reinterpret_cast<void*>(8)};
+  for (void* frame : frames) call_with_frame(take_one, frame);
+}
+
 void errors(char**) {
   gpu.free(take(mib));
   say("no_dlerror", dlerror() == nullptr);
@@ -222,6 +279,10 @@ int main(int count, char** arguments) {
                    {"plugins", plugins},
                    {"replaced", replaced},
                    {"fork", forks},
+                   {"descriptors", descriptors},
+                   {"cancel-pending", cancel_pending},
+                   {"wild-frames", wild_frames},
+                   {"region", outlined},
                    {"errors", errors}};
   if (count < 2 || gpu_use(0) != GPU_OK) return 2;
   gpu = gpu_find_functions("dlsym");

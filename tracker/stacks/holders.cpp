@@ -70,7 +70,7 @@ std::vector<Holder> holders_of(const Account& account, bool with_abandoned) {
   for (const auto& [stack, sum] : sums) {
     if (sum.allocations > 0 && sum.bytes >= 0) holders.push_back(sum);
   }
-  std::ranges::stable_sort(holders, std::greater(), &Holder::bytes);
+  std::ranges::sort(holders, {}, &Holder::order);
   return holders;
 }
 

@@ -1,6 +1,7 @@
 // How much of an account's memory each stack holds.
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "tracker/stacks/stacks.h"
@@ -13,6 +14,8 @@ struct Holder {
   StackId stack = no_stack;
   int64_t bytes = 0;
   int64_t allocations = 0;
+
+  auto order() const { return std::pair(-bytes, stack); }
 };
 
 // The largest first. Takes no lock, so the figures may be a few allocations apart.

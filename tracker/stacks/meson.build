@@ -1,8 +1,10 @@
 tracker_sources += files(
+  'function_names.cpp',
   'holders.cpp',
   'modules.cpp',
   'python.cpp',
   'spare_stack.cpp',
+  'stack_reads.cpp',
   'stacks.cpp',
   'symbols.cpp',
   'text.cpp',

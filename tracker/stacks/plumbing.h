@@ -47,11 +47,6 @@ inline bool is_plumbing_function(std::string_view function) {
                           "std::__invoke", "std::thread::_"});
 }
 
-// For a native frame. Either argument may be empty.
-inline bool is_plumbing(std::string_view module_path, std::string_view function) {
-  return is_plumbing_module(module_path) || is_plumbing_function(function);
-}
-
 // Whether a Python file came with the interpreter or a package, and so is not the user's own.
 inline bool is_installed_python(std::string_view file) {
   const auto has = [&](std::string_view part) { return file.find(part) != file.npos; };

@@ -82,7 +82,6 @@ StackId store_frames(StackStore& store, const std::vector<Frame>& frames) {
 
 [[gnu::noinline]] StackId first_sighting(StackStore& store, std::span<void*> addresses,
                                          bool has_python) {
-  const Unnoticed unnoticed;
   // Even those that are cut off: the unwinder has met them, so their unloading must be noticed.
   std::vector<Frame> frames;
   frames.reserve(addresses.size());
@@ -122,6 +121,7 @@ StackId capture_stack() {
   StackStore* store = stack_store.load(std::memory_order_acquire);
   if (store == nullptr) return no_stack;
 
+  const Unnoticed unnoticed;
   const std::optional<uint32_t> era = module_era();
   Digest sighting;
   sighting.add(era.value_or(0));
@@ -129,9 +129,7 @@ StackId capture_stack() {
   // An interpreter may take any number of frames to reach its first line.
   const size_t wanted = has_python ? most_native_frames : most_own_frames + store->depth;
   void* buffer[most_native_frames];
-  const int program_errno = errno;
   const auto addresses = unwind({buffer, wanted}, era == 0U);
-  errno = program_errno;
   for (const void* address : addresses) sighting.add_address(address);
   if (const StackId* seen = era ? store->by_sighting.find(sighting) : nullptr) return *seen;
 

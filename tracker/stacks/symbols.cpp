@@ -1,26 +1,25 @@
 #include "tracker/stacks/symbols.h"
 
-#include <cxxabi.h>
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/descriptor.h"
+#include "tracker/stacks/function_names.h"
 #include "tracker/stacks/look_up.h"
 
 namespace vramshim {
 
-#define VRAMSHIM_LIBDW_FUNCTIONS(X)                                                          \
-  X(dwarf_attr_integrate)                                                                    \
-  X(dwarf_child)                                                                             \
-  X(dwarf_filesrc)                                                                           \
-  X(dwarf_formstring)                                                                        \
-  X(dwarf_formudata) X(dwarf_getsrc_die) X(dwarf_getsrcfiles) X(dwarf_haspc) X(dwarf_lineno) \
-      X(dwarf_linesrc) X(dwarf_siblingof) X(dwarf_tag) X(dwfl_begin)                         \
-          X(dwfl_build_id_find_debuginfo) X(dwfl_end) X(dwfl_module_addrinfo)                \
-              X(dwfl_module_build_id) X(dwfl_module_getelf) X(dwfl_module_nextcu)            \
-                  X(dwfl_report_elf) X(dwfl_report_end)
+// clang-format off
+#define VRAMSHIM_LIBDW_FUNCTIONS(X) \
+  X(dwarf_attr_integrate) X(dwarf_child) X(dwarf_filesrc) X(dwarf_formstring) X(dwarf_formudata) \
+  X(dwarf_getsrc_die) X(dwarf_getsrcfiles) X(dwarf_lineno) X(dwarf_linesrc) X(dwarf_ranges) \
+  X(dwarf_siblingof) X(dwarf_tag) X(dwfl_begin) X(dwfl_build_id_find_debuginfo) X(dwfl_end) \
+  X(dwfl_module_addrinfo) X(dwfl_module_build_id) X(dwfl_module_getelf) X(dwfl_module_nextcu) \
+  X(dwfl_report_elf) X(dwfl_report_end)
+// clang-format on
 
 struct SymbolReader::Libdw {
 #define VRAMSHIM_DECLARE(name) decltype(&::name) name = nullptr;
@@ -46,20 +45,11 @@ using Libdw = SymbolReader::Libdw;
 
 std::string or_empty(const char* text) { return text != nullptr ? text : ""; }
 
-std::string demangled_name(const char* symbol) {
-  std::string name = or_empty(symbol);
-  name = name.substr(0, name.find_first_of(".@"));  // f.cold, f@@VERSION
-  if (!name.starts_with("_Z")) return name;
-  const std::unique_ptr<char, void (*)(void*)> plain(
-      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
-  return plain ? plain.get() : name;
-}
-
 std::string function_name(const Libdw& dw, Dwarf_Die& function) {
   Dwarf_Attribute value;
   for (const int attribute : {DW_AT_linkage_name, DW_AT_name}) {
     const char* name = dw.dwarf_formstring(dw.dwarf_attr_integrate(&function, attribute, &value));
-    if (name != nullptr) return demangled_name(name);
+    if (name != nullptr) return demangled(name);
   }
   return {};
 }
@@ -71,13 +61,24 @@ Dwarf_Word number_of(const Libdw& dw, Dwarf_Die& entry, int attribute) {
   return number;
 }
 
+// Unlike dwarf_haspc, it ignores code that the linker dropped, and so moved to address 0.
+bool covers(const Libdw& dw, Dwarf_Die& entry, Dwarf_Addr address) {
+  Dwarf_Addr base = 0;
+  Dwarf_Addr begin = 0;
+  Dwarf_Addr end = 0;
+  for (ptrdiff_t next = 0; (next = dw.dwarf_ranges(&entry, next, &base, &begin, &end)) > 0;) {
+    if (begin != 0 && begin <= address && address < end) return true;
+  }
+  return false;
+}
+
 // Innermost first. Unlike dwarf_getscopes, it finds functions within namespaces and local classes.
 bool find_inlined(const Libdw& dw, Dwarf_Die& parent, Dwarf_Addr address,
                   std::vector<Dwarf_Die>& inlined) {
   Dwarf_Die child;
   for (int end = dw.dwarf_child(&parent, &child); end == 0;
        end = dw.dwarf_siblingof(&child, &child)) {
-    if (find_inlined(dw, child, address, inlined) || dw.dwarf_haspc(&child, address) > 0) {
+    if (find_inlined(dw, child, address, inlined) || covers(dw, child, address)) {
       if (dw.dwarf_tag(&child) == DW_TAG_inlined_subroutine) inlined.push_back(child);
       return true;
     }
@@ -92,7 +93,7 @@ std::vector<SourcePlace> source_lines(const Libdw& dw, Dwfl_Module* file, Dwarf_
   Dwarf_Die* unit = nullptr;
   do {
     unit = dw.dwfl_module_nextcu(file, unit, &bias);
-  } while (unit != nullptr && dw.dwarf_haspc(unit, address - bias) <= 0);
+  } while (unit != nullptr && !covers(dw, *unit, address - bias));
   if (unit == nullptr) return places;
 
   if (Dwarf_Line* line = dw.dwarf_getsrc_die(unit, address - bias)) {
@@ -142,10 +143,10 @@ Dwfl_Module* SymbolReader::open(const Module& module) {
   Dwfl* session = dw_ ? dw_->dwfl_begin(&dw_->callbacks) : nullptr;
   if (session == nullptr) return nullptr;
   sessions_.push_back(session);
-  const int descriptor = ::open(module.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  Descriptor descriptor(::open(module.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (descriptor < 0) return nullptr;
   Dwfl_Module* file = dw_->dwfl_report_elf(session, "", module.path.c_str(), descriptor, 0, true);
-  if (file == nullptr) close(descriptor);
+  if (file != nullptr) descriptor.release();
   dw_->dwfl_report_end(session, nullptr, nullptr);
   return file != nullptr && is_same_file(*dw_, file, module) ? file : nullptr;
 }
@@ -164,7 +165,7 @@ const std::vector<SourcePlace>& SymbolReader::places_of(const Frame& frame) {
   GElf_Sym symbol{};
   const char* name =
       dw_->dwfl_module_addrinfo(file, frame.address, &offset, &symbol, nullptr, nullptr, nullptr);
-  if (offset < symbol.st_size) places.back().function = demangled_name(name);
+  if (offset < symbol.st_size) places.back().function = demangled(or_empty(name));
   return places;
 }
 

@@ -28,6 +28,8 @@ class SymbolReader {
   // The functions inlined at a native frame, innermost first, and last the one that holds them.
   const std::vector<SourcePlace>& places_of(const Frame& frame);
 
+  bool has_libdw() const { return dw_ != nullptr; }
+
   struct Libdw;
 
  private:

@@ -3,6 +3,8 @@
 
 #include "base/log.h"
 #include "base/unnoticed.h"
+#include "base/wording.h"
+#include "tracker/stacks/function_names.h"
 #include "tracker/stacks/holders.h"
 #include "tracker/stacks/plumbing.h"
 #include "tracker/stacks/spare_stack.h"
@@ -24,26 +26,20 @@ std::string brief_function(std::string function) {
     function.erase(at, unnamed.size());
   }
   if (function.size() <= longest_function_shown) return function;
-  std::string brief;
-  int nesting = 0;
-  for (const char letter : function) {
-    if ((letter == '>' || letter == ')') && nesting > 0) --nesting;
-    if (nesting == 0) brief += letter;
-    if ((letter == '<' || letter == '(') && !brief.ends_with("operator<") && nesting++ == 0)
-      brief += "...";
-  }
-  return brief.size() <= longest_function_shown ? brief
-                                                : brief.substr(0, longest_function_shown) + "...";
+  return shortened(short_name(function), longest_function_shown / 2, longest_function_shown / 2);
 }
 
 std::string place_phrase(const Frame& frame, const SourcePlace& place) {
   const std::string function = brief_function(place.function);
-  if (!function.empty() && !place.file.empty() && place.line > 0) {
-    return fmt::format("{} at {}:{}", function, place.file, place.line);
+  const std::string address =
+      frame.module == nullptr
+          ? fmt::format("{:#x}", frame.address)
+          : fmt::format("{}+{:#x}", file_name_of(frame.module->path), frame.address);
+  if (!place.file.empty() && place.line > 0) {
+    return fmt::format("{} at {}:{}", function.empty() ? address : function, place.file,
+                       place.line);
   }
-  if (frame.module == nullptr) return fmt::format("{:#x}", frame.address);
-  return fmt::format("{}{}{}+{:#x}", function, function.empty() ? "" : " in ",
-                     file_name_of(frame.module->path), frame.address);
+  return function.empty() ? address : fmt::format("{} in {}", function, address);
 }
 
 struct FrameLine {
@@ -104,16 +100,15 @@ std::string described_stack(SymbolReader& symbols, StackId stack) {
 }
 
 std::string amount_phrase(const Holder& holder) {
-  return fmt::format("{} in {} allocation{}", format_size(holder.bytes), holder.allocations,
-                     holder.allocations == 1 ? "" : "s");
+  return fmt::format("{} in {}", format_size(holder.bytes),
+                     counted(holder.allocations, "allocation"));
 }
 
 struct ShownHolder : Holder {
   std::string frames;
 };
 
-std::string described_holders(const std::vector<Holder>& holders) {
-  SymbolReader symbols;
+std::string described_holders(SymbolReader& symbols, const std::vector<Holder>& holders) {
   std::vector<ShownHolder> list;
   for (size_t rank = 0; rank < holders.size(); ++rank) {
     const Holder& holder = holders[rank];
@@ -127,7 +122,7 @@ std::string described_holders(const std::vector<Holder>& holders) {
       same->allocations += holder.allocations;
     }
   }
-  std::ranges::stable_sort(list, std::greater(), &Holder::bytes);
+  std::ranges::sort(list, {}, &Holder::order);
 
   std::string text;
   Holder rest;
@@ -143,8 +138,19 @@ std::string described_holders(const std::vector<Holder>& holders) {
     }
   }
   if (others == 0) return text;
-  return text + message_line(fmt::format("    and {} more stack{} with {}", others,
-                                         others == 1 ? "" : "s", amount_phrase(rest)));
+  return text + message_line(fmt::format("    and {} with {}", counted(others, "more stack"),
+                                         amount_phrase(rest)));
+}
+
+std::string with_symbols(FunctionRef<std::string(SymbolReader&)> describe) {
+  static constinit std::atomic<bool> has_hinted = false;
+  return with_spare_stack([&] {
+    SymbolReader symbols;
+    std::string text = describe(symbols);
+    if (symbols.has_libdw() || has_hinted.exchange(true)) return text;
+    return text + message_line(
+                      "    for names and lines, install libdw.so.1 (libdw1 on Debian and Ubuntu)");
+  });
 }
 
 }  // namespace
@@ -152,16 +158,14 @@ std::string described_holders(const std::vector<Holder>& holders) {
 std::string stack_text(StackId stack) {
   if (stack == no_stack) return {};
   const Unnoticed unnoticed;
-  return with_spare_stack([&] {
-    SymbolReader symbols;
-    return described_stack(symbols, stack);
-  });
+  return with_symbols([&](SymbolReader& symbols) { return described_stack(symbols, stack); });
 }
 
 std::string holders_text(const Account& account, bool at_exit) {
   const Unnoticed unnoticed;
   const std::vector<Holder> holders = holders_of(account, at_exit);
-  return holders.empty() ? "" : with_spare_stack([&] { return described_holders(holders); });
+  if (holders.empty()) return {};
+  return with_symbols([&](SymbolReader& symbols) { return described_holders(symbols, holders); });
 }
 
 }  // namespace vramshim

@@ -5,6 +5,7 @@
 #include "base/function_ref.h"
 #include "base/log.h"
 #include "tracker/stacks/look_up.h"
+#include "tracker/stacks/stack_reads.h"
 
 namespace vramshim {
 namespace {
@@ -27,7 +28,10 @@ void for_each_call(size_t most, FunctionRef<void(const NativeCall&)> visit) {
 
 bool start_unwinder() {
   void* library = load_privately("libunwind.so.8");
-  if (library != nullptr && look_up(quick_backtrace, library, "unw_backtrace")) return true;
+  if (library != nullptr && look_up(quick_backtrace, library, "unw_backtrace") &&
+      take_over_stack_reads(library)) {
+    return true;
+  }
   log(LogLevel::warn,
       "no call stacks are recorded, since libunwind.so.8 cannot be loaded: install libunwind "
       "(libunwind8 on Debian and Ubuntu)");
@@ -35,7 +39,12 @@ bool start_unwinder() {
 }
 
 std::span<void*> unwind(std::span<void*> buffer, bool quickly) {
-  if (quickly) return buffer.first(quick_backtrace(buffer.data(), static_cast<int>(buffer.size())));
+  if (quickly) {
+    stack_reads = {.caller_frame = __builtin_frame_address(0)};
+    const int found = quick_backtrace(buffer.data(), static_cast<int>(buffer.size()));
+    stack_reads = {};
+    return buffer.first(found);
+  }
   size_t count = 0;
   for_each_call(buffer.size(), [&](const NativeCall& call) {
     buffer[count++] = reinterpret_cast<void*>(call.returns_to);

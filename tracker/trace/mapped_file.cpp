@@ -2,16 +2,20 @@
 
 #include <fcntl.h>
 #include <linux/fs.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstring>
 
+#include "base/descriptor.h"
 #include "base/log.h"
 #include "base/unnoticed.h"
+#include "tracker/trace/format.h"
 
 namespace vramshim::trace {
 namespace {
@@ -23,15 +27,11 @@ class BrieflyOpen {
  public:
   explicit BrieflyOpen(const std::string& path, int flags = 0)
       : file_(open(path.c_str(), flags | O_RDWR | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0666)) {}
-  BrieflyOpen(const BrieflyOpen&) = delete;
-  ~BrieflyOpen() {
-    if (file_ >= 0) close(file_);
-  }
   operator int() const { return file_; }
 
  private:
   Unnoticed unnoticed_;
-  int file_;
+  Descriptor file_;
 };
 
 // A forked child gets no such mapping, and so does not hold the file's lock.
@@ -64,6 +64,12 @@ int append_zeros(int file, size_t bytes) {
 
 }  // namespace
 
+bool holds_other_data(int file) {
+  std::array<char, magic.size()> start{};
+  const ssize_t length = pread(file, start.data(), start.size(), 0);
+  return length < 0 || !magic.starts_with({start.data(), static_cast<size_t>(length)});
+}
+
 void MappedFile::create(const ReportFile& place) {
   const int error =
       place.find_free_name([&](const std::string& path) { return claim(place, path); }).error;
@@ -76,6 +82,9 @@ int MappedFile::claim(const ReportFile& place, const std::string& path) {
   if (ReportFile::is_stream(path)) return ESPIPE;
   const BrieflyOpen file(path, O_CREAT);
   if (file < 0 || fstat(file, &identity_) != 0) return errno;
+  // Locked first, since another process may be just about to write its header.
+  if (flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return EEXIST;
+  if (holds_other_data(file)) throw WriteError("it exists and is not a trace");
   if (const int error = place.take_over(file)) return error;
   ask_for_writes_in_place(file);
   map_shared(file, 0, 1);  // never touched: it holds the lock, which keeps reruns off the file

@@ -17,6 +17,9 @@ struct WriteError : std::runtime_error {
   using runtime_error::runtime_error;
 };
 
+// Whether it is neither empty nor a trace, and so must not be replaced by one.
+bool holds_other_data(int file);
+
 // All but `close` may throw a WriteError.
 class MappedFile {
  public:

@@ -1,0 +1,15 @@
+// Functions' names as people want to read them. The library and the command share these.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace vramshim {
+
+// Without the compiler's suffixes, such as .cold and .isra.0, or a symbol's version.
+std::string demangled(std::string_view symbol);
+
+// Without its result type, template arguments and parameters, which can fill a screen.
+std::string short_name(std::string_view function);
+
+}  // namespace vramshim
