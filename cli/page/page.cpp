@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "base/text.h"
+#include "base/wording.h"
 #include "cli/page/embedded.h"
 #include "cli/page/fold.h"
 
@@ -32,15 +33,8 @@ struct Limits {
   size_t samples;
 };
 
-// The middle goes: a function is known by its start, and a path by its end.
 std::string shown(std::string_view text) {
-  if (text.size() <= most_text_bytes) return printable(text);
-  const auto letter_start = [&](size_t at) {
-    for (int step = 0; step < 3 && (text[at] & 0xc0) == 0x80; ++step) --at;
-    return at;
-  };
-  return printable(text.substr(0, letter_start(most_text_bytes * 3 / 4))) + "…" +
-         printable(text.substr(letter_start(text.size() - most_text_bytes / 4)));
+  return printable(shortened(text, most_text_bytes * 3 / 4, most_text_bytes / 4));
 }
 
 Json or_null(uint64_t bytes) { return bytes == unlimited ? Json() : Json(bytes); }
@@ -89,9 +83,7 @@ class PageData {
 
  private:
   static std::string command_of(const Profile::Process& process) {
-    std::string line;
-    for (const std::string& word : process.command) line += (line.empty() ? "" : " ") + word;
-    return shown(line);
+    return shown(joined(process.command, " "));
   }
 
   Json notes() const {

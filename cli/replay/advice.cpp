@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "cli/shell_word.h"
 
 namespace vramshim::replay {
 namespace {
@@ -50,29 +51,9 @@ size_t best_setting(const std::vector<Setting>& settings, const std::vector<Stud
 std::string trade_off(const Outcome& from, const Outcome& to) {
   if (!from.fits) return "it fits where the defaults do not";
   return fmt::format("{} driver call{} instead of {}, holding {} instead of {}",
-                     counted(to.driver_calls), to.driver_calls == 1 ? "" : "s",
-                     counted(from.driver_calls), format_size(to.peak_held),
+                     with_commas(to.driver_calls), to.driver_calls == 1 ? "" : "s",
+                     with_commas(from.driver_calls), format_size(to.peak_held),
                      format_size(from.peak_held));
-}
-
-// For bash and zsh.
-std::string shell_word(const std::string& word) {
-  const auto is_plain = [](char letter) {
-    return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
-           std::string_view("%+,-./:=@_").find(letter) != std::string_view::npos;
-  };
-  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
-  const bool has_controls = printable(word) != word;
-  std::string quoted = has_controls ? "$'" : "'";
-  for (const char letter : word) {
-    const auto byte = static_cast<unsigned char>(letter);
-    if (has_controls && !is_plain(letter)) {
-      quoted += fmt::format("\\x{:02x}", byte);
-    } else {
-      quoted += letter == '\'' ? std::string_view("'\\''") : std::string_view(&letter, 1);
-    }
-  }
-  return quoted + "'";
 }
 
 std::string cap_flags(const std::vector<Study>& studies, size_t Study::* which) {
@@ -143,18 +124,23 @@ std::string advise(const Recording& recording, const std::vector<Setting>& setti
   const bool need_is_unknown = std::ranges::any_of(studies, [](const Study& study) {
     const Script& script = *study.script;
     return script.hopeless || (script.hardest && !script.hardest->by_cap) ||
-           script.peak_in_vendor_pool > 0;
+           script.refusals_without_size > 0 || script.peak_in_vendor_pool > 0;
   });
   if (!need_is_unknown && !least.empty() && least != cap_flags(studies, &Study::cap)) {
     text += "In the least memory that is safe:\n" +
             command_line(recording, least + spaced(settings[0].flags));
   }
+  if (recording.uses_caching_framework) {
+    text +=
+        "If `record` switched PyTorch's or JAX's cache off, these figures hold only with it off.\n"
+        "To size a run that has it on, record again with --keep-caches.\n";
+  }
   return text;
 }
 
-std::string counted(uint64_t count) {
+std::string with_commas(uint64_t count) {
   return count < 1000 ? std::to_string(count)
-                      : fmt::format("{},{:03}", counted(count / 1000), count % 1000);
+                      : fmt::format("{},{:03}", with_commas(count / 1000), count % 1000);
 }
 
 }  // namespace vramshim::replay

@@ -9,7 +9,7 @@ namespace vramshim::replay {
 std::string advise(const Recording& recording, const std::vector<Setting>& settings,
                    const std::vector<Study>& studies);
 
-// With commas between the thousands.
-std::string counted(uint64_t count);
+// Between the thousands.
+std::string with_commas(uint64_t count);
 
 }  // namespace vramshim::replay

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/replay/advice.h"
+#include "tracker/summary.h"
 
 namespace vramshim::replay {
 namespace {
@@ -20,7 +21,7 @@ void print_refusals(const Study& study) {
     return fmt::format("{} at {}", format_size(refused.bytes), format_duration(refused.time));
   };
   fmt::print("  Refused requests: {}. What the program would have done next is unknown.\n",
-             counted(script.refusals));
+             with_commas(script.refusals));
   if (const auto& refused = script.hardest; refused && refused->by_cap) {
     fmt::print("    To grant {} takes a cap of {}.\n", asked(*refused),
                size_flag(safe_cap(refused->used_with_it)));
@@ -33,6 +34,11 @@ void print_refusals(const Study& study) {
     fmt::print("    The driver refused {}, not a cap. To grant it takes {} for this process{}.\n",
                asked(*refused), format_size(refused->used_with_it),
                refused->not_ours ? "; others held " + format_size(*refused->not_ours) : "");
+  }
+  if (script.refusals_without_size > 0) {
+    fmt::print(
+        "    The driver had no memory for a module, a context or a graph. How much that takes is "
+        "unknown.\n");
   }
   if (const auto& refused = script.hopeless) {
     fmt::print("    No cap would grant {}: with what was live it takes {}, and there is only {}.\n",
@@ -67,7 +73,7 @@ void print_comparison(const Study& study, const std::vector<Setting>& settings) 
     const std::string name = flags.empty() ? "defaults" : flags;
     if (!outcome.fits) return fmt::print("    {:<38} {:>12}\n", name, "does not fit");
     const uint64_t per_mille = outcome.hits * 1000 / outcome.allocations;
-    print_cells(name, counted(outcome.driver_calls),
+    print_cells(name, with_commas(outcome.driver_calls),
                 fmt::format("{}.{}%", per_mille / 10, per_mille % 10),
                 format_size(outcome.peak_held));
   };
@@ -90,7 +96,7 @@ void print_study(const Study& study, const std::vector<Setting>& settings) {
   fmt::print("{}{}, recorded with {}\n", printable(device_label(device)),
              device.name.empty() ? "" : " (" + printable(device.name) + ")",
              cap_in_words(script.recorded_cap));
-  fmt::print("  Allocations: {}, with at most {} live\n", counted(script.allocations),
+  fmt::print("  Allocations: {}, with at most {} live\n", with_commas(script.allocations),
              format_size(script.peak_live));
   if (script.allocations > 0) print_caps(study);
   print_refusals(study);

@@ -7,6 +7,7 @@
 
 #include "cli/command.h"
 #include "pool/sizing.h"
+#include "tracker/stacks/plumbing.h"
 
 namespace vramshim::replay {
 namespace {
@@ -21,6 +22,15 @@ Rounding rounding_of(const DeviceIdentity& device) {
   return device.api == "hip" ? hip_rounding : cuda_rounding;
 }
 
+bool has_pytorch_or_jax(const trace::Tables& tables) {
+  const auto is_theirs = [](std::string_view path) {
+    return path.find("-packages/torch/") != path.npos || path.find("-packages/jax") != path.npos ||
+           starts_with_any(file_name_of(path), {"libc10", "libtorch", "xla_"});
+  };
+  return std::ranges::any_of(tables.modules, is_theirs, &trace::Module::path) ||
+         std::ranges::any_of(tables.frames, is_theirs, &trace::Frame::file);
+}
+
 class ScriptWriter {
  public:
   ScriptWriter(const std::string& path, const DeviceIdentity& device) : path_(path) {
@@ -31,10 +41,9 @@ class ScriptWriter {
   void add(const trace::Event& event) {
     using Type = trace::Event::Type;
     if (event.type == Type::ledger || event.type == Type::refusal) script.recorded_cap = event.cap;
+    if (event.type == Type::refusal) return add_refusal(event);
     if (event.type == Type::ledger || event.bytes == 0) return;
-    if (event.type == Type::refusal) {
-      add_refusal(event);
-    } else if (event.type == Type::allocation) {
+    if (event.type == Type::allocation) {
       add_allocation(event);
     } else {
       add_free(event);
@@ -90,6 +99,10 @@ class ScriptWriter {
 
   void add_refusal(const trace::Event& event) {
     ++script.refusals;
+    if (event.bytes == 0) {
+      ++script.refusals_without_size;
+      return;
+    }
     const uint64_t needed = used_bytes_ + std::min(charge_for(event), unlimited - used_bytes_);
     const Refused refused{event.bytes, needed, event.time, event.by_cap, event.not_ours};
     if (needed <= script.device.total_bytes) {
@@ -140,8 +153,10 @@ Recording read_recording(const std::string& path) {
         writers[event.device].add(event);
       });
 
-  Recording recording{
-      tables.process, tables.is_finished && !tables.is_cut_off && !tables.was_stopped, {}};
+  Recording recording{tables.process,
+                      tables.is_finished && !tables.is_cut_off && !tables.was_stopped,
+                      has_pytorch_or_jax(tables),
+                      {}};
   for (ScriptWriter& writer : writers) {
     Script& script = writer.script;
     if (script.allocations + script.refusals > 0) recording.scripts.push_back(std::move(script));

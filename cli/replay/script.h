@@ -44,6 +44,7 @@ struct Script {
   size_t recorded_cap = unlimited;
 
   uint64_t refusals = 0;
+  uint64_t refusals_without_size = 0;  // of those: for a module, a context or a graph
   std::optional<Refused>
       hardest;  // the refusal that needed most, of those that the device can hold
   std::optional<Refused> hopeless;  // the one that needed least, of the others
@@ -52,6 +53,7 @@ struct Script {
 struct Recording {
   trace::Process process;
   bool is_whole = false;
+  bool uses_caching_framework = false;  // one whose cache `record` switches off
   std::vector<Script> scripts;  // of the devices that were asked for memory, host memory last
 };
 

@@ -1,10 +1,9 @@
 #include "cli/replay/study.h"
 
-#include <fmt/core.h>
-
 #include <bit>
 
 #include "cli/trace/progress.h"
+#include "tracker/summary.h"
 
 namespace vramshim::replay {
 namespace {
@@ -55,11 +54,6 @@ Study study(const Script& script, const std::vector<Setting>& settings,
   found.at_granting = found.granting == found.cap ? found.outcomes.front()
                                                   : play_with(settings.front(), found.granting);
   return found;
-}
-
-std::string device_label(const DeviceIdentity& device) {
-  return device.is_host() ? fmt::format("{} pinned host memory", device.api)
-                          : fmt::format("{} device {}", device.api, device.index);
 }
 
 }  // namespace vramshim::replay

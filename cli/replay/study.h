@@ -26,6 +26,4 @@ size_t safe_cap(size_t used);
 Study study(const Script& script, const std::vector<Setting>& settings,
             const std::optional<Cap>& limit);
 
-std::string device_label(const DeviceIdentity& device);
-
 }  // namespace vramshim::replay

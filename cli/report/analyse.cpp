@@ -88,6 +88,24 @@ void order_processes(Profile& profile) {
   label_processes(profile.processes);
 }
 
+// Each rank may have a `run_start` of its own. But one job has each rank once, and starts them
+// together.
+bool are_of_several_runs(const std::vector<Profile::Process>& processes) {
+  constexpr Nanoseconds longest_launch = 60 * second;
+  std::map<std::optional<int>, Nanoseconds> run_by_rank;
+  std::map<Nanoseconds, Nanoseconds> length_by_run;
+  for (const Profile::Process& process : processes) {
+    const Nanoseconds run = process.run_start;
+    if (run_by_rank.try_emplace(process.rank, run).first->second != run) return true;
+    length_by_run[run] = std::max(length_by_run[run], process.duration);
+  }
+  const auto are_apart = [](const auto& earlier, const auto& later) {
+    const uint64_t gap = static_cast<uint64_t>(later.first) - static_cast<uint64_t>(earlier.first);
+    return gap > static_cast<uint64_t>(earlier.second) + longest_launch;
+  };
+  return std::ranges::adjacent_find(length_by_run, are_apart) != length_by_run.end();
+}
+
 void merge_memories(Profile& profile) {
   std::ranges::sort(profile.memories, {}, [](const Profile::Memory& memory) {
     return std::tuple(badness(memory.refusals, memory.device.is_host(), memory.peak.live),
@@ -115,10 +133,16 @@ Profile analyse(const std::vector<std::string>& traces,
   order_processes(profile);
   merge_memories(profile);
 
+  if (are_of_several_runs(profile.processes)) {
+    profile.notes.emplace_back(
+        "These traces come from more than one run, and the sums add them up.");
+  }
   add_note(profile.notes, "Cut off, and read up to the cut: {}.", short_traces.cut_off);
   add_note(profile.notes, "Stopped while the program ran on, as no more could be written: {}.",
            short_traces.stopped);
-  add_note(profile.notes, "Never finished, as its process was killed, crashed or still runs: {}.",
+  add_note(profile.notes,
+           "Never finished, as its process was killed, crashed, still runs, or left by exec or by "
+           "_exit (as Python's workers do): {}.",
            short_traces.unfinished);
   sites.add_notes();
   return profile;

@@ -80,7 +80,7 @@ struct Profile {
 
   struct Failure {
     Sample when;
-    uint64_t asked = 0;
+    uint64_t asked = 0;  // 0 where the driver chose the size: a module, a context or a graph
     Kind kind = Kind::device;
     uint32_t site = 0;
     uint64_t allocations_before = 0;

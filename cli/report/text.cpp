@@ -18,6 +18,13 @@ std::string state_phrase(const Profile::Sample& sample) {
                      sample.cap == unlimited ? "no cap" : "cap " + format_size(sample.cap));
 }
 
+std::string request_phrase(const Profile::Failure& failure) {
+  if (failure.asked == 0) return "memory for a module, a context or a graph";
+  std::string kind = kind_names[static_cast<size_t>(failure.kind)];
+  std::ranges::replace(kind, '_', ' ');
+  return format_size(failure.asked) + (failure.kind == Kind::device ? "" : " (" + kind + ")");
+}
+
 class TextReport {
  public:
   TextReport(const Profile& profile, const Style& style)
@@ -103,12 +110,9 @@ class TextReport {
   }
 
   void add_failure(std::string_view title, const Profile::Failure& failure, std::string_view more) {
-    std::string kind = kind_names[static_cast<size_t>(failure.kind)];
-    std::ranges::replace(kind, '_', ' ');
     lines_.gap();
-    lines_.add("{} at {}: the {} refused {}{}{}", title, format_duration(failure.when.time),
-               failure.by_cap ? "cap" : "driver", format_size(failure.asked),
-               failure.kind == Kind::device ? "" : " (" + kind + ")", more);
+    lines_.add("{} at {}: the {} refused {}{}", title, format_duration(failure.when.time),
+               failure.by_cap ? "cap" : "driver", request_phrase(failure), more);
     lines_.add("  {}", state_phrase(failure.when));
     const Profile::Sample& when = failure.when;
     if (!failure.by_cap && failure.not_ours) {

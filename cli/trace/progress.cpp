@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/wording.h"
 
 namespace vramshim {
 namespace {
@@ -13,23 +14,10 @@ namespace {
 constexpr std::string_view clear_line = "\r\x1b[K";
 constexpr Nanoseconds progress_interval = 200 * millisecond;
 
-// A line that wraps could not be drawn over.
-std::string fitted_label(const std::string& label) {
-  constexpr size_t head = 20;
-  constexpr size_t tail = 45;
-  if (label.size() <= head + tail) return label;
-  const auto character_start = [&](size_t at) {
-    while (at > 0 && (label[at] & 0xc0) == 0x80) --at;
-    return at;
-  };
-  return label.substr(0, character_start(head)) + "..." +
-         label.substr(character_start(label.size() - tail));
-}
-
 }  // namespace
 
 Progress::Progress(const std::string& label, uint64_t total)
-    : label_(fitted_label(printable(label))),
+    : label_(shortened(printable(label), 20, 45)),  // a line that wraps could not be drawn over
       total_(std::max<uint64_t>(total, 1)),
       is_on_terminal_(isatty(STDERR_FILENO) != 0),
       next_update_(coarse_now() + progress_interval) {}

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+import traces
 from browser import Browser
 from harness import BUILD, CLI, MIB, execute, steps
 
@@ -74,6 +75,14 @@ def test_a_recorded_run_shows_its_peak_cap_refusal_and_leak(page, any_gpu, tmp_p
     assert re.search("asked for 16 MiB .* with 56 MiB live. The cap", page.texts("#failure")[0])
     assert frames(page)["allocate"] == 100
     assert any(text.startswith("allocate steps.c:") for text in page.texts(".frame"))
+
+
+def test_a_refusal_without_a_size_is_not_one_of_0_bytes(page, tmp_path):
+    start = [(traces.PROCESS, 1, 0, 0, 0, "", 0), (traces.DEVICE, "cuda", 1, "", "", 64 * MIB)]
+    (tmp_path / "trace").write_bytes(traces.encode(*start, (traces.REFUSAL, 0, 0, 0, 0, 0, 0, 0)))
+    execute([CLI, "report", "--html", "run.html", "trace"], cwd=tmp_path)
+    page.open(tmp_path / "run.html")
+    assert "asked for memory for a module, a context or a graph at" in page.texts("#failure")[0]
 
 
 def test_the_timeline_draws_use_against_the_cap_and_marks_the_refusal(page, sample):

@@ -152,6 +152,26 @@ def test_a_refusal_by_the_driver_is_not_blamed_on_a_cap(cuda):
     assert not any("--limit" in line for line in commands(text))
 
 
+def crafted(folder, *records):
+    """A trace of one allocation, and then the records."""
+    start = [(traces.PROCESS, 1, 0, 0, 0, "", 0), (traces.DEVICE, "cuda", 1, "", "", 4 * GIB)]
+    content = traces.encode(*start, (traces.ALLOCATION, 0, 0, 0, MIB, 0), *records)
+    (folder / "crafted.trace").write_bytes(content)
+    return folder / "crafted.trace"
+
+
+def test_no_cap_is_advised_after_a_refusal_without_a_size(tmp_path):
+    text = replay(crafted(tmp_path, (traces.REFUSAL, 0, 0, 0, 0, 0, 0, 0))).out
+    assert "The driver had no memory for a module" in text
+    assert not any("--limit" in line for line in commands(text))
+
+
+@pytest.mark.parametrize("package", ["torch", "jax", "numba"])
+def test_a_frameworks_cache_that_record_switches_off_is_mentioned(tmp_path, package):
+    frame = (traces.PYTHON_FRAME, f"/env/site-packages/{package}/x.py", "f", 1)
+    assert ("--keep-caches" in replay(crafted(tmp_path, frame)).out) == (package != "numba")
+
+
 def test_each_device_gets_its_own_cap(cuda):
     two = {"GPUSIM_DEVICES": 2}
     script = steps(f"alloc a {20 * MIB}", "use 1", f"alloc b {300 * MIB}")

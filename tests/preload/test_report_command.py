@@ -18,12 +18,21 @@ DEVICE, PINNED = 0, 1
 class Story:
     """Makes a trace in which each site is a Python function, which `main` calls, or the reverse."""
 
-    def __init__(self, rank=None, name="job", main_allocates=False):
+    def __init__(self, rank=None, name="job", main_allocates=False, run_start=0):
         self.name = name
         self.main_allocates = main_allocates
         self.stacks = {None: 0}
         self.records = [
-            (traces.PROCESS, 4321, 0 if rank is None else rank + 1, 0, 0, name, 1, name),
+            (
+                traces.PROCESS,
+                4321,
+                0 if rank is None else rank + 1,
+                run_start,
+                run_start,
+                name,
+                1,
+                name,
+            ),
             (traces.DEVICE, "cuda", 1, "uuid", name, 4 * GIB),
             (traces.DEVICE, "cuda", 0, "", "", 0),
             (traces.PYTHON_FRAME, f"{name}.py", "main", 1),
@@ -180,8 +189,34 @@ def test_a_trace_that_ends_early_is_read_and_its_memory_is_not_called_leaked(
     trace.write_bytes(trace.read_bytes()[: -cut or None])
     text = report(trace).out
     assert str(trace) in part(text, f"Note: {note}")
+    assert ("by _exit" in text) == (note == "Never finished")
     assert set(holders(text, "Held at the peak")) == ({"kept"} if cut else {"kept", "last"})
     assert "Not freed when the trace stopped" in text and "Leaked" not in text
+
+
+@pytest.mark.parametrize(
+    ("ranks", "seconds_apart", "is_noted"),
+    [
+        ((None, None), 0, False),
+        ((None, None), 1, True),
+        ((0, 1), 1, False),
+        ((1, 1), 1, True),
+        ((0, 1), 3600, True),
+    ],
+)
+def test_says_when_it_adds_up_separate_runs(tmp_path, ranks, seconds_apart, is_noted):
+    paths = [
+        Story(rank, run_start=n * seconds_apart * 10**9).allocate("a", MIB).save(tmp_path / str(n))
+        for n, rank in enumerate(ranks)
+    ]
+    assert ("Note: These traces come from more than one run" in report(*paths).out) == is_noted
+
+
+def test_a_refusal_without_a_size_is_not_one_of_0_bytes(tmp_path):
+    trace = Story().allocate("kept", MIB).refuse("load", 0, by_cap=False).save(tmp_path / "trace")
+    text = report(trace).out
+    assert "the driver refused memory for a module, a context" in part(text, "Out of memory")
+    assert holders(text, "Held at the failure") == {"kept": "1 MiB"}
 
 
 def test_says_when_there_are_no_stacks_or_no_events(tmp_path):

@@ -53,6 +53,7 @@ function scaled(value, step, units) {
   return `${Number(value.toPrecision(4))} ${units[unit]}`;
 }
 const formatSize = (bytes) => scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"]);
+const formatRequest = (bytes) => (bytes === 0 ? "memory for a module, a context or a graph" : formatSize(bytes));
 const formatTime = (time) => (time === 0 ? "0 s" : scaled(time, 1000, ["ns", "\u00b5s", "ms", "s"]));
 
 const sourceOf = ({ file, line }) => (file && line ? `${file}:${line}` : file);

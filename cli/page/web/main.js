@@ -65,7 +65,7 @@ function describeFailure(view) {
   return [
     html("strong", {}, `${view.refusals > 1 ? "Last refusal" : "Out of memory"}: `),
     place(last.site.own),
-    ` asked for ${formatSize(last.asked)} at ${formatTime(last.time)}, with ${formatSize(last.live)} live.`,
+    ` asked for ${formatRequest(last.asked)} at ${formatTime(last.time)}, with ${formatSize(last.live)} live.`,
     last.byCap ? " The cap refused it." : ` The driver refused it.${others}`,
   ];
 }
