@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "cli/trace/progress.h"
+#include "cli/progress.h"
 #include "tracker/summary.h"
 
 namespace vramshim::replay {

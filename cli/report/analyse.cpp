@@ -5,10 +5,10 @@
 #include <numeric>
 
 #include "cli/command.h"
+#include "cli/progress.h"
 #include "cli/report/sites.h"
 #include "cli/report/tally.h"
 #include "cli/report/words.h"
-#include "cli/trace/progress.h"
 
 namespace vramshim::report {
 namespace {

@@ -1,4 +1,5 @@
 cpp.has_header('protozero/pbf_writer.hpp', required: true)
+subdir('page')
 report_sources = files(
   'analyse.cpp',
   'binary.cpp',

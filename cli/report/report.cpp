@@ -6,9 +6,9 @@
 
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/page/page.h"
 #include "cli/report/analyse.h"
 #include "cli/report/files.h"
+#include "cli/report/page/page.h"
 #include "cli/report/pprof.h"
 #include "cli/report/statistics.h"
 #include "cli/report/text.h"

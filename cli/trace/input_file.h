@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "cli/trace/progress.h"
+#include "cli/progress.h"
 
 namespace vramshim::trace {
 

@@ -1,7 +1,6 @@
-trace_reader_sources = files(
+trace_reader_sources = progress_source + files(
   'definitions.cpp',
   'input_file.cpp',
-  'progress.cpp',
   'reader.cpp',
   'record_reader.cpp',
 )

@@ -6,7 +6,7 @@
 // times; the odd ones leak. Rank 0 is refused once. NAME begins every text of the program's.
 #include <fmt/core.h>
 
-#include "cli/page/page.h"
+#include "cli/report/page/page.h"
 
 using namespace vramshim;
 

@@ -1,4 +1,4 @@
-#include "cli/trace/progress.h"
+#include "cli/progress.h"
 
 #include <unistd.h>
 

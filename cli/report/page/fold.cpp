@@ -1,4 +1,4 @@
-#include "cli/page/fold.h"
+#include "cli/report/page/fold.h"
 
 #include <algorithm>
 #include <array>

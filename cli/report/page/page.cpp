@@ -1,5 +1,5 @@
 // The page is fixed HTML around one piece of JSON, which web/*.js draw.
-#include "cli/page/page.h"
+#include "cli/report/page/page.h"
 
 #include <fmt/core.h>
 
@@ -8,8 +8,8 @@
 
 #include "base/text.h"
 #include "base/wording.h"
-#include "cli/page/embedded.h"
-#include "cli/page/fold.h"
+#include "cli/report/page/embedded.h"
+#include "cli/report/page/fold.h"
 
 namespace vramshim {
 namespace {
