@@ -1,6 +1,7 @@
 #include "tracker/stacks/holders.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "tracker/stacks/digest_table.h"
@@ -20,22 +21,31 @@ struct Balance {
 };
 
 struct Holding {
+  Balance live;
+  Balance abandoned;
+};
+
+// Of consecutive stacks, so that finding one touches little memory that is not in the cache.
+struct HoldingPage {
+  static constexpr StackId stacks = 32;
+
   const Account* account;
-  StackId stack;
-  Balance live{};
-  Balance abandoned{};
+  StackId first;
+  std::array<Holding, stacks> holdings{};
 };
 
 // One table for each thread slot, so that threads with the same stack share no counter.
-using Holdings = std::array<DigestTable<Holding, 8192>, thread_slots>;
+using Holdings = std::array<DigestTable<HoldingPage, 1024>, thread_slots>;
 
 constinit std::atomic<Holdings*> all_holdings = nullptr;
 
 Holding* holding_of(const Account& account, StackId stack) {
   Holdings* holdings = all_holdings.load(std::memory_order_acquire);
   if (holdings == nullptr) return nullptr;
-  return &(*holdings)[thread_slot()].find_or_add(Digest().add_address(&account).add(stack),
-                                                 [&] { return Holding{&account, stack}; });
+  const StackId first = stack - stack % HoldingPage::stacks;
+  HoldingPage& page = (*holdings)[thread_slot()].find_or_add(
+      Digest().add_address(&account).add(first), [&] { return HoldingPage{&account, first}; });
+  return &page.holdings[stack - first];
 }
 
 }  // namespace
@@ -57,13 +67,21 @@ std::vector<Holder> holders_of(const Account& account, bool with_abandoned) {
   const Holdings* holdings = all_holdings;
   if (holdings == nullptr) return {};
   std::map<StackId, Holder> sums;
+  const auto add = [&](StackId stack, const Balance& balance) {
+    if (balance.allocations == 0 && balance.bytes == 0) return;
+    Holder& sum = sums.try_emplace(stack, Holder{stack}).first->second;
+    sum.bytes += balance.bytes;
+    sum.allocations += balance.allocations;
+  };
   for (const auto& table : *holdings) {
-    table.for_each([&](const Holding& holding) {
-      if (holding.account != &account) return;
-      Holder& sum = sums.try_emplace(holding.stack, Holder{holding.stack}).first->second;
-      sum.bytes += holding.live.bytes + (with_abandoned ? holding.abandoned.bytes.load() : 0);
-      sum.allocations +=
-          holding.live.allocations + (with_abandoned ? holding.abandoned.allocations.load() : 0);
+    table.for_each([&](const HoldingPage& page) {
+      if (page.account != &account) return;
+      StackId stack = page.first;
+      for (const Holding& holding : page.holdings) {
+        add(stack, holding.live);
+        if (with_abandoned) add(stack, holding.abandoned);
+        ++stack;
+      }
     });
   }
   std::vector<Holder> holders;

@@ -17,7 +17,6 @@ namespace vramshim {
 namespace {
 
 constexpr size_t most_sightings = 10 * most_stacks;
-constexpr size_t most_own_frames = 16;
 constexpr size_t most_native_frames = size_t{2} * most_stack_depth;
 
 static_assert(most_stacks < 1 << stack_id_bits);
@@ -25,6 +24,7 @@ static_assert(most_stacks < 1 << stack_id_bits);
 struct StackStore {
   size_t depth = 0;
   const Module* own_module = nullptr;
+  std::atomic<size_t> own_frames = 0;  // the most that a stack has had; unwound on top of `depth`
 
   // What the unwinder and the interpreter gave. Several sightings may be of one stack.
   DigestTable<StackId, 1 << 15> by_sighting;
@@ -80,8 +80,10 @@ StackId store_frames(StackStore& store, const std::vector<Frame>& frames) {
   });
 }
 
-[[gnu::noinline]] StackId first_sighting(StackStore& store, std::span<void*> addresses,
-                                         bool has_python) {
+// Nothing if our own frames crowded out the program's, and the next try will unwind further.
+[[gnu::noinline]] std::optional<StackId> first_sighting(StackStore& store,
+                                                        std::span<void*> addresses, size_t wanted,
+                                                        bool has_python) {
   // Even those that are cut off: the unwinder has met them, so their unloading must be noticed.
   std::vector<Frame> frames;
   frames.reserve(addresses.size());
@@ -89,12 +91,17 @@ StackId store_frames(StackStore& store, const std::vector<Frame>& frames) {
     frames.push_back(native_frame(reinterpret_cast<uintptr_t>(address)));
   }
   if (has_python) frames = frames_with_python();
-  std::erase_if(frames, [&](const Frame& frame) { return frame.module == store.own_module; });
+  const size_t own =
+      std::erase_if(frames, [&](const Frame& frame) { return frame.module == store.own_module; });
+  if (addresses.size() == wanted && wanted < most_native_frames && frames.size() < store.depth) {
+    store.own_frames = std::max(own, store.own_frames.load());
+    return std::nullopt;
+  }
   cut_to_depth(frames, store.depth);
   return store_frames(store, frames);
 }
 
-void warn_of_too_many_stacks() {
+[[gnu::noinline]] void warn_of_too_many_stacks() {
   static constinit std::atomic<bool> warned = false;
   if (warned.exchange(true)) return;
   log(LogLevel::warn,
@@ -117,28 +124,34 @@ void start_stacks(int depth) {
   stack_store = store;
 }
 
-StackId capture_stack() {
+// Flattened, since each frame of ours is one more to unwind.
+[[gnu::flatten]] StackId capture_stack() {
   StackStore* store = stack_store.load(std::memory_order_acquire);
   if (store == nullptr) return no_stack;
 
   const Unnoticed unnoticed;
-  const std::optional<uint32_t> era = module_era();
-  Digest sighting;
-  sighting.add(era.value_or(0));
-  const bool has_python = digest_python_calls(sighting);
-  // An interpreter may take any number of frames to reach its first line.
-  const size_t wanted = has_python ? most_native_frames : most_own_frames + store->depth;
-  void* buffer[most_native_frames];
-  const auto addresses = unwind({buffer, wanted}, era == 0U);
-  for (const void* address : addresses) sighting.add_address(address);
-  if (const StackId* seen = era ? store->by_sighting.find(sighting) : nullptr) return *seen;
+  for (;;) {
+    const std::optional<uint32_t> era = module_era();
+    Digest sighting;
+    sighting.add(era.value_or(0));
+    const bool has_python = digest_python_calls(sighting);
+    // An interpreter may take any number of frames to reach its first line.
+    const size_t wanted = has_python
+                              ? most_native_frames
+                              : std::min(store->depth + store->own_frames, most_native_frames);
+    void* buffer[most_native_frames];
+    const auto addresses = unwind({buffer, wanted}, era == 0U);
+    for (const void* address : addresses) sighting.add_address(address);
+    if (const StackId* seen = era ? store->by_sighting.find(sighting) : nullptr) return *seen;
 
-  const StackId stack = first_sighting(*store, addresses, has_python);
-  if (stack == no_stack) warn_of_too_many_stacks();
-  if (era && store->sighting_count++ < most_sightings) {
-    store->by_sighting.find_or_add(sighting, [&] { return stack; });
+    const std::optional<StackId> stack = first_sighting(*store, addresses, wanted, has_python);
+    if (!stack) continue;
+    if (stack == no_stack) warn_of_too_many_stacks();
+    if (era && store->sighting_count++ < most_sightings) {
+      store->by_sighting.find_or_add(sighting, [&] { return *stack; });
+    }
+    return *stack;
   }
-  return stack;
 }
 
 std::span<const Frame> frames_of(StackId stack) {
