@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/text.h"
 #include "cli/shell_word.h"
 
 namespace vramshim::replay {

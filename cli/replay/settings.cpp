@@ -29,10 +29,9 @@ constexpr const char* async_price =
 Setting make_setting(const std::vector<Choice>& choices, Affects affects, std::string price) {
   Setting setting{{}, {}, affects, std::move(price)};
   for (const auto& [name, value] : choices) {
-    std::ranges::find(knob_table(), name, &KnobSpec::name)->parse(value, setting.knobs);
-    std::string flag = lowercase(name);
-    std::ranges::replace(flag, '_', '-');
-    setting.flags += fmt::format("{}--{} {}", setting.flags.empty() ? "" : " ", flag, value);
+    const KnobSpec& knob = knob_named(name);
+    knob.parse(value, setting.knobs);
+    setting.flags += fmt::format("{}{} {}", setting.flags.empty() ? "" : " ", knob.flag(), value);
   }
   return setting;
 }
@@ -80,7 +79,7 @@ std::vector<Setting> settings_for(const Recording& recording) {
 }
 
 Cap read_limit(const std::string& limit) {
-  const KnobSpec& knob = *std::ranges::find(knob_table(), "LIMIT", &KnobSpec::name);
+  const KnobSpec& knob = knob_named("LIMIT");
   Knobs knobs;
   if (unwrapped(limit).empty() || !knob.parse(unwrapped(limit), knobs)) {
     throw CommandError(fmt::format("--limit '{:.200}' is not valid: give {}", limit, knob.forms));

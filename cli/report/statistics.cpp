@@ -40,7 +40,7 @@ void add_statistics_table(Lines& lines, const std::vector<StatisticsRow>& rows, 
   for (const auto& [process, entry] : rows) {
     if (peaks.size() < top) {
       table.push_back(cells(process->label, process->host, device_label(entry->device),
-                            cap_figure(entry->cap), *entry));
+                            format_cap(entry->cap), *entry));
     }
     peaks.push_back(entry->peak);
     sum.peak += entry->peak;

@@ -64,7 +64,7 @@ class TextReport {
       if (rows.size() > style_.top) break;
       const Profile::Process& process = profile_.processes[memory.process];
       rows.push_back({process.label, process.host, device_label(memory.device),
-                      format_size(memory.peak.live), cap_figure(memory.timeline.back().cap),
+                      format_size(memory.peak.live), format_cap(memory.timeline.back().cap),
                       std::to_string(memory.refusals), format_size(memory.total.leaked.bytes)});
     }
     lines_.gap();

@@ -28,8 +28,6 @@ void Lines::add_table(const std::vector<std::vector<std::string>>& rows, size_t 
   }
 }
 
-std::string cap_figure(uint64_t cap) { return cap == unlimited ? "none" : format_size(cap); }
-
 std::string command_phrase(const std::vector<std::string>& command) {
   constexpr size_t longest = 200;
   std::string phrase;

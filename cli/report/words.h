@@ -32,7 +32,6 @@ class Lines {
   std::string text_;
 };
 
-std::string cap_figure(uint64_t cap);
 std::string command_phrase(const std::vector<std::string>& command);
 
 // Adds the sentence, with the first few names in it, unless there are none.
