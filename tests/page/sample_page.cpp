@@ -53,7 +53,7 @@ Profile::Memory memory_of(uint32_t rank, uint32_t sites, const std::string& name
   memory.peak = memory.timeline.back();
   if (rank == 0) {
     memory.refusals = 1;
-    memory.failures.push_back({memory.peak, 2 * MiB, Kind::device, 0, true, {}});
+    memory.failures.push_back({memory.peak, 2 * MiB, Kind::device, 0, 0, true, {}});
   }
   return memory;
 }

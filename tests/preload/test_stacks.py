@@ -158,7 +158,7 @@ def test_a_forked_child_closes_libraries_and_reports_nothing(any_gpu):
 def test_the_programs_descriptors_stay_its_own(any_gpu, tmp_path):
     (tmp_path / "own").write_text("the program's own")
     run = profile(any_gpu, owners(any_gpu, "descriptors"))
-    assert (run["position"], run["own"]) == (0, 0)
+    assert (run["position"], run["stdin_is_pipe"]) == (0, 0)
     assert (tmp_path / "own").read_text() == "the program's own"
     assert cpp("use_and_take()", "use") in holders(run)[0][1]
 

@@ -214,15 +214,19 @@ void forks(char** arguments) {
   say("child", status);
 }
 
+bool is_pipe(int file) {
+  struct stat status{};
+  return fstat(file, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
 // Its own file takes the place of any pipe, as after closing all descriptors and opening others.
 void descriptors(char**) {
   close(STDIN_FILENO);
   gpu.free(take(mib));
   const int own = open("own", O_RDWR);
-  say("own", own);
+  say("stdin_is_pipe", is_pipe(STDIN_FILENO));
   for (int file = STDERR_FILENO + 1; file < 64; file++) {
-    if (struct stat status{}; fstat(file, &status) == 0 && S_ISFIFO(status.st_mode))
-      dup2(own, file);
+    if (is_pipe(file)) dup2(own, file);
   }
   std::thread(use_and_take).join();
   say("position", lseek(own, 0, SEEK_CUR));
