@@ -19,6 +19,10 @@ std::string usage_error(CLI::App& app, const CLI::ParseError& error, const std::
   if (const auto chosen = app.get_subcommands(); !chosen.empty()) {
     return fmt::format("{}; see vramshim {} --help", error.what(), chosen.front()->get_name());
   }
+  if (first.starts_with("-")) {
+    return fmt::format("'{}' belongs after the command, as in vramshim run --limit 8GiB -- ./app",
+                       first);
+  }
   std::string names;
   for (const CLI::App* command : app.get_subcommands({})) {
     if (command->get_group().empty()) continue;  // hidden
@@ -29,6 +33,10 @@ std::string usage_error(CLI::App& app, const CLI::ParseError& error, const std::
 }
 
 int run_command_line(std::vector<std::string> words) {
+  if (!words.empty() && words.front() == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
   CLI::App app(
       "A pool, a cap and statistics for the GPU memory of unmodified CUDA and HIP programs.",
       "vramshim");

@@ -49,6 +49,10 @@ int replace_content(const ReportFile& place, int file, std::string_view content)
 }
 
 int write_to(const ReportFile& place, const std::string& path, std::string_view content) {
+  // Opened anew, a redirected stream would have its own position, and later output would cover
+  // ours.
+  if (path == "/dev/stdout") return write_whole(STDOUT_FILENO, content);
+  if (path == "/dev/stderr") return write_whole(STDERR_FILENO, content);
   const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0666);
   if (file < 0) return errno;
   const int error = ReportFile::is_stream(path) ? write_whole(file, content)

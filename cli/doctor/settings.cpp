@@ -70,6 +70,11 @@ void check_knobs(Findings& findings, const KnobReading& reading) {
                  knob->is_cap ? "what it caps is refused" : "the default is used");
   }
   for (const std::string& warning : reading.warnings) findings.add(note, "{}", warning);
+  const Knobs& knobs = reading.knobs;
+  const auto& cap = knobs.limit.everywhere;
+  if (knobs.reserve && cap && !cap->is_share() && knobs.reserve->bytes > cap->bytes) {
+    findings.add(problem, "RESERVE is above LIMIT, so allocations are refused");
+  }
   if (reading.knobs.disable) findings.add(problem, "VRAMSHIM_DISABLE turns vramshim off");
 }
 

@@ -10,6 +10,7 @@
 #include "cli/command.h"
 #include "cli/doctor/checks.h"
 #include "cli/run/library.h"
+#include "tracker/group/view.h"
 
 namespace vramshim {
 namespace {
@@ -30,6 +31,24 @@ int try_shared_memory() {
   }
   close(file);
   return error;
+}
+
+// Joining would make the file, so one that is not there yet is judged by its folder.
+void check_group(Findings& findings, const GroupName& name) {
+  try {
+    view_group(GroupFile(name, GroupFile::Access::write));
+    findings.add(Finding::ok, "the group's file {} is sound", name.path());
+  } catch (const NoSuchGroup&) {
+    const std::string folder = std::filesystem::path(name.path()).parent_path();
+    if (access(folder.c_str(), W_OK) == 0) return;
+    findings.add(Finding::problem,
+                 "the group's file cannot be made in {}: {}; allocations are refused", folder,
+                 std::strerror(errno));
+  } catch (const GroupError& error) {
+    std::error_code ignored;
+    if (name.is_shared() && std::filesystem::file_size(name.path(), ignored) == 0) return;
+    findings.add(Finding::problem, "{}; allocations are refused", error.what());
+  }
 }
 
 }  // namespace
@@ -57,6 +76,8 @@ void check_system(Findings& findings, const Knobs& knobs) {
     findings.add(knobs.stack_depth > 0 ? problem : note, "call stacks need libunwind: {}",
                  dlerror());
   }
+
+  if (!knobs.group.empty()) check_group(findings, {knobs.group, geteuid()});
 
   if (const int error = try_shared_memory(); error == 0) {
     findings.add(ok, "/dev/shm can hold a cap that processes share");

@@ -7,6 +7,7 @@
 
 #include "cli/command.h"
 #include "cli/group/survey.h"
+#include "cli/output_guard.h"
 
 namespace vramshim {
 namespace {
@@ -41,6 +42,7 @@ void write_metrics(const GroupChoice& choice, const std::optional<std::string>& 
   if (struct stat status{}; lstat(output->c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
     throw CommandError(fmt::format("cannot replace '{}': it is not a regular file", *output), 1);
   }
+  refuse_to_replace_program(*output);
   if (const int error = replace_file(*output, text); error != 0) {
     throw CommandError(fmt::format("cannot write '{}': {}", *output, std::strerror(error)), 1);
   }

@@ -6,10 +6,30 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "cli/output_guard.h"
 #include "cli/run/library.h"
 
 namespace vramshim {
 namespace {
+
+void check_flag(const KnobSpec& knob, const std::string& given) {
+  const std::string_view value = unwrapped(given);
+  const bool is_bare_number = value.find_first_not_of("0123456789.") == std::string_view::npos;
+  Knobs alone;
+  if (!knob.parse(value, alone)) {
+    const bool takes_unit = knob.forms.find("a size") != std::string_view::npos ||
+                            knob.forms.find("a duration") != std::string_view::npos;
+    throw CommandError(fmt::format("{} '{:.200}' {}: give {}", knob.flag(), value,
+                                   is_bare_number && takes_unit ? "has no unit" : "is not valid",
+                                   knob.forms));
+  }
+  const auto bytes =
+      knob.forms.find("a size") != std::string_view::npos ? parse_size(value) : std::nullopt;
+  if (knob.is_cap && bytes == 0U) tell_user(fmt::format("{} {} means no cap", knob.flag(), value));
+  if (is_bare_number && bytes > 0U && bytes < MiB) {
+    tell_user(fmt::format("{} {} has no unit, and so is in bytes", knob.flag(), value));
+  }
+}
 
 void set_variables(const RunOptions& options) {
   if (options.fast) {
@@ -23,6 +43,7 @@ void set_variables(const RunOptions& options) {
     if (unwrapped(given->second).empty()) {
       throw CommandError(fmt::format("{} is empty: give {}", knob.flag(), knob.forms));
     }
+    check_flag(knob, given->second);
     setenv(knob.variable().c_str(), given->second.c_str(), 1);
   }
 }
@@ -48,6 +69,8 @@ Knobs prepare_environment(const RunOptions& options) {
   for (const std::string& warning : reading.warnings) tell_user(warning);
 
   Knobs& knobs = reading.knobs;
+  if (!knobs.stats_path.starts_with("/dev/")) refuse_to_replace_program(knobs.stats_path);
+  refuse_to_replace_program(knobs.trace_path);
   anchor("VRAMSHIM_STATS", knobs.stats_path, true);
   anchor("VRAMSHIM_TRACE", knobs.trace_path, true);
   if (knobs.group.find('/') != std::string::npos) anchor("VRAMSHIM_GROUP", knobs.group, false);

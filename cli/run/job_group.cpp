@@ -68,6 +68,16 @@ JobGroup::JobGroup(const std::string& program, Knobs knobs) : knobs_(std::move(k
 
 JobGroup::~JobGroup() { retire_group(*file_); }
 
+void JobGroup::print_summary_so_far() const {
+  try {
+    for (const DeviceView& view : view_group(*file_)) {
+      write_whole(STDERR_FILENO, summary_text(std::array<const Account*, 1>{view.sum.get()}));
+    }
+  } catch (const GroupError& error) {
+    tell_user(fmt::format("no summary: {}", error.what()));
+  }
+}
+
 void JobGroup::print_summary() const {
   if (knobs_.stats == StatsTarget::off) return;
   const std::vector<DeviceView> views = view_group(*file_);

@@ -17,6 +17,7 @@ class JobGroup {
 
   // On stderr, if the knobs leave that to the launcher.
   void print_summary() const;
+  void print_summary_so_far() const;
 
  private:
   Knobs knobs_;

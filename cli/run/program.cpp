@@ -42,9 +42,9 @@ void suffer(int number) {
   sigprocmask(SIG_SETMASK, &before, nullptr);
 }
 
-int wait_for_end(pid_t program, Witness& witness) {
+int wait_for_end(pid_t program, Witness& witness, Intercept intercept) {
   while (true) {
-    relay_signals(program, witness);
+    relay_signals(program, witness, intercept);
     int status = 0;
     // Any child: as a container's first process, this one inherits the orphans.
     for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
@@ -62,7 +62,7 @@ void become_program(std::vector<std::string> command) {
   throw cannot_run(command.front(), try_exec(command));
 }
 
-int supervise_program(std::vector<std::string> command) {
+int supervise_program(std::vector<std::string> command, Intercept intercept) {
   sigset_t all;
   sigset_t inherited_mask;
   sigfillset(&all);
@@ -89,7 +89,7 @@ int supervise_program(std::vector<std::string> command) {
 
   Witness witness(program, command);
   send_value(ours, 0);
-  const int status = wait_for_end(program, witness);
+  const int status = wait_for_end(program, witness, intercept);
   if (receive_value(ours, error)) throw cannot_run(command.front(), error);
   return status;
 }

@@ -78,6 +78,7 @@ void say_what_to_run(const std::vector<std::string>& traces, const std::string& 
   // As the user typed it, since it may not be on the PATH.
   const std::string command = shell_word(program_invocation_name);
   write_whole(STDERR_FILENO, fmt::format("  {} report{}\n", command, words));
+  if (launcher_rank() == 0) tell_user("for the whole job, give one report the traces of all ranks");
 }
 
 }  // namespace

@@ -60,15 +60,14 @@ void pass_on(pid_t program, const siginfo_t& signal) {
 
 }  // namespace
 
-void relay_signals(pid_t program, Witness& witness) {
+void relay_signals(pid_t program, Witness& witness, Intercept intercept) {
   sigset_t all;
   sigfillset(&all);
   Batch batch{program, witness};
   if (siginfo_t first; sigwaitinfo(&all, &first) > 0) batch.add(first);
   batch.gather();
   if (!batch.is_all_witnessed()) {
-    const timespec pause = to_timespec(straggle);
-    nanosleep(&pause, nullptr);
+    sleep_for(straggle);
     batch.gather();
   }
 
@@ -76,7 +75,7 @@ void relay_signals(pid_t program, Witness& witness) {
   const bool has_split_group = getpgrp() == getpid() && getpgid(program) == program;
   for (const siginfo_t& signal : batch.received) {
     if (!is_among(batch.witnessed, signal)) {
-      pass_on(program, signal);
+      if (!intercept(signal.si_signo, program)) pass_on(program, signal);
     } else if (has_split_group) {
       killpg(program, signal.si_signo);
     }

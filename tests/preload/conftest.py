@@ -1,5 +1,7 @@
 """Fixtures that choose where a test runs. Each gives a `harness.Platform`."""
 
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("harness")
@@ -8,6 +10,9 @@ from harness import BUILD, PROGRAMS, Platform  # noqa: E402
 
 
 def pytest_configure():
+    # A shell ignores these in a background job, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
     if not PROGRAMS.is_dir():
         raise pytest.UsageError(f"{BUILD} was not built with -Dtests=true; set BUILD_DIR")
 

@@ -73,9 +73,9 @@ def test_a_member_that_is_short_under_its_own_cap_leaves_its_peers_alone(cuda, g
     assert (run["c"], peer.ask("memory", "held")) == (OUT_OF_MEMORY, 1000 * MIB)
 
 
-def test_per_process_is_refused_inside_a_group(group):
+def test_per_process_says_that_it_does_not_leave_a_group(group):
     command = [CLI, "run", "--limit", "1GiB", "--per-process", "--", "true"]
-    assert group.name in execute(command, {"VRAMSHIM_GROUP": group.name}, code=2).err
+    assert group.name in execute(command, {"VRAMSHIM_GROUP": group.name}).err
 
 
 DRIVER = """if True:
