@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "base/wording.h"
 #include "cli/command.h"
 #include "cli/doctor/checks.h"
 
@@ -14,7 +15,7 @@ enum Verdict { healthy = 0, has_problems = 1, has_no_gpu = 3 };
 
 Verdict conclude(int problems, bool intercepted) {
   if (problems > 0) {
-    fmt::print("\nFound {} problem{}.\n", problems, problems == 1 ? "" : "s");
+    fmt::print("\nFound {}.\n", counted(problems, "problem"));
     return has_problems;
   }
   fmt::print("\nFound no problem{}.\n", intercepted ? "" : ", but no GPU to test on");

@@ -11,4 +11,4 @@ command_libraries += static_library('doctor',
     'vendors.cpp',
   ),
   dependencies: [command_base, dependency('libelf', include_type: 'system')],
-  override_options: as_one_unit + ['optimization=0'])  # nothing here is hot
+  override_options: for_cold_code)

@@ -10,4 +10,4 @@ command_libraries += static_library('group',
     'top.cpp',
     'trim.cpp',
   ),
-  dependencies: command_base, override_options: as_one_unit)
+  dependencies: command_base, override_options: for_cold_code)

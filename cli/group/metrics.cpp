@@ -33,6 +33,7 @@ void write_metrics(const GroupChoice& choice, const std::optional<std::string>& 
   if (output == "") throw CommandError("-o needs the name of a file");
   const Survey survey = survey_groups(choice);
   for (const GroupProblem& problem : survey.unreadable) tell_user(problem.message);
+  for (const GroupProblem& problem : survey.absent) tell_user(problem.message);
   const std::string text = survey_metrics(survey);
   if (!output || output == "-" || output == "/dev/stdout") {
     std::fputs(text.c_str(), stdout);

@@ -13,6 +13,7 @@
 
 #include "base/log.h"
 #include "cli/command.h"
+#include "cli/output_guard.h"
 #include "tracker/trace/format.h"
 
 namespace vramshim::report {
@@ -85,6 +86,7 @@ void check_output(std::string_view flag, const std::string& path,
     throw CommandError(fmt::format(
         "{0} would overwrite '{1}': put the name of a file to write after {0}", flag, path));
   }
+  refuse_to_replace_program(path);
   if (std::filesystem::is_directory(path)) throw file_error("write", path, EISDIR);
   const std::string folder = std::filesystem::absolute(path).parent_path();
   if (access(folder.c_str(), F_OK) != 0) throw file_error("write", path, errno);

@@ -19,4 +19,4 @@ report_sources = files(
 )
 command_libraries += static_library('report', report_sources,
   dependencies: [command_base, dependency('libdw'), dependency('zlib')],
-  override_options: as_one_unit)
+  override_options: as_one_unit + ['debug=false'])

@@ -11,4 +11,4 @@ command_libraries += static_library('run',
     'trace_files.cpp',
     'witness.cpp',
   ),
-  dependencies: command_base, override_options: as_one_unit)
+  dependencies: command_base, override_options: for_cold_code)

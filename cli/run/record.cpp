@@ -7,10 +7,12 @@
 #include <filesystem>
 
 #include "base/run.h"
+#include "base/wording.h"
 #include "cli/run/environment.h"
 #include "cli/run/job.h"
 #include "cli/run/program.h"
 #include "cli/run/trace_files.h"
+#include "cli/shell_word.h"
 
 namespace vramshim {
 namespace {
@@ -46,23 +48,6 @@ void switch_off_framework_caches() {
       changed));
 }
 
-std::string shell_word(const std::string& text) {
-  constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyz0123456789%+,-./:=@_";
-  if (lowercase(text).find_first_not_of(plain) == std::string::npos) return text;
-  // Control characters can be shown, and pasted, only as the escapes of $'...'.
-  const bool needs_escapes = printable(text) != text;
-  std::string word = needs_escapes ? "$'" : "'";
-  for (const char letter : text) {
-    const auto byte = static_cast<unsigned char>(letter);
-    if (needs_escapes && (byte < ' ' || byte > '~' || letter == '\'' || letter == '\\')) {
-      word += fmt::format("\\x{:02x}", byte);
-    } else {
-      word += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
-    }
-  }
-  return word + "'";
-}
-
 void say_what_to_run(const std::vector<std::string>& traces, const std::string& folder) {
   if (traces.empty()) {
     tell_user("no trace was written: did the program allocate GPU memory? See vramshim doctor");
@@ -73,8 +58,8 @@ void say_what_to_run(const std::vector<std::string>& traces, const std::string& 
     if (path.starts_with(folder)) path.erase(0, folder.size());
     words += " " + shell_word(path.starts_with('-') ? "./" + path : path);
   }
-  tell_user(fmt::format("recorded {} trace{}. To see who held the memory, run:", traces.size(),
-                        traces.size() == 1 ? "" : "s"));
+  tell_user(fmt::format("recorded {}. To see who held the memory, run:",
+                        counted(traces.size(), "trace")));
   // As the user typed it, since it may not be on the PATH.
   const std::string command = shell_word(program_invocation_name);
   write_whole(STDERR_FILENO, fmt::format("  {} report{}\n", command, words));

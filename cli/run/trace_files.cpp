@@ -9,9 +9,11 @@
 #include <cstring>
 #include <span>
 
+#include "base/descriptor.h"
 #include "base/run.h"
 #include "cli/command.h"
 #include "cli/trace/reader.h"
+#include "tracker/trace/mapped_file.h"
 
 namespace vramshim {
 namespace {
@@ -57,7 +59,9 @@ std::string why_unwritable(const std::string& path, bool is_whole) {
   if (struct stat status{}; is_whole && stat(path.c_str(), &status) == 0) {
     if (S_ISDIR(status.st_mode)) return "it is a folder";
     if (!S_ISREG(status.st_mode)) return "it is not a regular file";
-    return access(path.c_str(), R_OK | W_OK) == 0 ? "" : std::strerror(errno);
+    const Descriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));
+    if (file < 0) return std::strerror(errno);
+    return trace::holds_other_data(file) ? "it exists and is not a trace" : "";
   }
   if (path.size() - folder.size() > NAME_MAX) return std::strerror(ENAMETOOLONG);
   // Making a file is the only test that holds for root, and on every file system.

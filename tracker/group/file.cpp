@@ -13,6 +13,7 @@
 #include <mutex>
 #include <utility>
 
+#include "base/descriptor.h"
 #include "base/knobs.h"
 #include "tracker/group/layout.h"
 
@@ -21,25 +22,6 @@ namespace {
 
 constexpr const char* group_folder = "/dev/shm";
 constexpr std::string_view group_prefix = "vramshim.";
-
-class OpenFile {
- public:
-  // A program that closed its stderr must not find a group's file in its place.
-  explicit OpenFile(int file) : file_(file) {
-    if (file < 0 || file > STDERR_FILENO) return;
-    file_ = fcntl(file, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(file);
-  }
-  OpenFile(const OpenFile&) = delete;
-  ~OpenFile() {
-    if (file_ >= 0) close(file_);
-  }
-  operator int() const { return file_; }
-  int release() { return std::exchange(file_, -1); }
-
- private:
-  int file_;
-};
 
 std::string path_of_descriptor(int file) { return fmt::format("/proc/thread-self/fd/{}", file); }
 
@@ -100,7 +82,7 @@ GroupFile::GroupFile(GroupName name, Access access) : name_(std::move(name)), ac
     fail(errno == ELOOP ? "is a symbolic link"
                         : fmt::format("cannot be opened: {}", strerror(errno)));
   }
-  OpenFile file(opened);
+  Descriptor file(opened);
   check(file);
   const int protection = access == Access::read ? PROT_READ : PROT_READ | PROT_WRITE;
   void* mapped = mmap(nullptr, sizeof(GroupLayout), protection, MAP_SHARED, file, 0);
@@ -130,7 +112,7 @@ int GroupFile::open_existing() const {
 bool GroupFile::create() const {
   const std::string path = name_.path();
   const std::string folder = path.substr(0, path.rfind('/') + 1);
-  const OpenFile file(open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+  const Descriptor file(open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
   struct stat status{};
   if (file >= 0 && stat(folder.c_str(), &status) == 0) {
     const mode_t writers = name_.is_shared() ? status.st_mode & (S_IWGRP | S_IWOTH) : 0;
@@ -196,7 +178,7 @@ int GroupFile::descriptor() const {
     return fstat(file, &status) == 0 && status.st_dev == file_system_ && status.st_ino == inode_;
   };
   if (const int file = descriptor_; is_ours(file)) return file;
-  OpenFile again(open_existing());
+  Descriptor again(open_existing());
   return descriptor_ = is_ours(again) ? again.release() : -1;
 }
 
@@ -221,7 +203,7 @@ std::optional<size_t> GroupFile::hold_one_of(FunctionRef<std::optional<size_t>()
   [[maybe_unused]] static const int registered =
       pthread_atfork([] { no_fork.lock(); }, [] { no_fork.unlock(); }, [] { no_fork.unlock(); });
   const std::lock_guard lock(no_fork);
-  const OpenFile file(open(path_of_descriptor(descriptor()).c_str(), O_RDWR | O_CLOEXEC));
+  const Descriptor file(open(path_of_descriptor(descriptor()).c_str(), O_RDWR | O_CLOEXEC));
   while (const auto byte = next_byte()) {
     struct flock wanted = lock_on(*byte, how == Hold::alone ? F_WRLCK : F_RDLCK);
     const bool is_taken = file >= 0 && fcntl(file, F_OFD_SETLK, &wanted) == 0;
