@@ -104,7 +104,7 @@ def test_a_command_line_stays_text(any_gpu):
         group = any_gpu.folder / "shared"
         with gpu_job(any_gpu, ["--group", group], [program, *WORK, *PAUSE]):
             text = subprocess.check_output([CLI, "top", group]).decode()
-            assert "\\x1b[2J\\x0a\ufffd\ufffd" in text
+            assert "\\x1b[2J\\x0a\\x9b\\xff" in text
             assert "\x1b[2J\n\ufffd" in devices(group)[0]["members"][0]["command"]
 
 
