@@ -49,7 +49,10 @@ foreach header : ['boost/intrusive/set.hpp', 'tsl/robin_map.h', 'CLI/CLI.hpp']
   cpp.has_header(header, required: true)
 endforeach
 
-library_args = ['-DNDEBUG', '-ffunction-sections', '-fdata-sections', '-ftls-model=initial-exec']
+library_args = [
+  '-DNDEBUG', '-ffunction-sections', '-fdata-sections', '-ftls-model=initial-exec',
+  '-fno-tree-slp-vectorize',  # packing a hit's counters into vectors takes more than it saves
+]
 base = declare_dependency(
   include_directories: root_include, compile_args: library_args, dependencies: [fmt, threads, dl])
 

@@ -152,7 +152,7 @@ bool parse_signal(std::string_view text, Knobs& knobs) {
   if (means_none(name) || name == "0") return true;
   // Faults and job control are left out: a handler that returns would break them.
   const std::initializer_list<std::pair<std::string_view, int>> named{
-      {"usr1", SIGUSR1}, {"usr2", SIGUSR2}, {"hup", SIGHUP},   {"quit", SIGQUIT},
+      {"usr1", SIGUSR1}, {"usr2", SIGUSR2}, {"hup", SIGHUP},    {"quit", SIGQUIT},
       {"urg", SIGURG},   {"pwr", SIGPWR},   {"rtmin", SIGRTMIN}};
   if (choose(name, knobs.summary_signal, named)) return true;
   const bool is_relative = name.starts_with("rtmin+");
