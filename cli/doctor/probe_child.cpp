@@ -28,7 +28,8 @@ class Opened {
  public:
   explicit Opened(std::initializer_list<const char*> names) {
     for (const char* name : names) {
-      if ((handle_ = dlopen(name, RTLD_LAZY)) != nullptr) return;
+      handle_ = dlopen(name, RTLD_LAZY);
+      if (handle_ != nullptr) return;
       // Anything else means that the file is there, and unfit.
       const std::string_view error = dlerror();
       if (!error.starts_with(fmt::format("{}: cannot open", name))) tell("unloadable", error);

@@ -126,7 +126,7 @@ MaybePath find_program(const std::string& name) {
   const char* path = std::getenv("PATH");
   std::istringstream folders(std::string(path != nullptr ? path : "/bin:/usr/bin") + ":");
   for (std::string folder; std::getline(folders, folder, ':');) {
-    const fs::path file = fs::path(folder) / name;
+    fs::path file = fs::path(folder) / name;
     if (fs::is_regular_file(file, error) && access(file.c_str(), X_OK) == 0) return file;
   }
   return std::nullopt;

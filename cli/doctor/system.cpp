@@ -56,8 +56,8 @@ void check_group(Findings& findings, const GroupName& name) {
 MaybePath check_library(Findings& findings) {
   findings.section("vramshim " VRAMSHIM_VERSION);
   try {
-    const std::string library = find_library();
-    findings.add(Finding::ok, "library: {}", library);
+    std::filesystem::path library = find_library();
+    findings.add(Finding::ok, "library: {}", library.string());
     return library;
   } catch (const CommandError& error) {
     findings.add(Finding::problem, "{}", error.what());
