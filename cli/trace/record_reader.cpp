@@ -37,7 +37,7 @@ Record RecordReader::next() {
   const auto type = static_cast<RecordType>(bytes[0]);
   if (type == RecordType::unwritten) return end_of_what_was_written(size);
 
-  check_.add({bytes.data(), body_end});
+  check_.add(bytes.substr(0, body_end));
   const auto low = static_cast<uint8_t>(bytes[body_end]);
   const auto high = static_cast<uint8_t>(bytes[body_end + 1]);
   if (check_.value() != (low | high << 8)) {
