@@ -86,7 +86,7 @@ std::string cap_phrase(const Account& account) {
     return ledger.is_capped() ? phrase(ledger.cap(), "this process") : "no cap";
   }
   if (ledger.membership() == nullptr) return phrase(ledger.cap(), "group " + account.group);
-  const std::string shared = phrase(ledger.membership()->cap(), "group " + account.group);
+  std::string shared = phrase(ledger.membership()->cap(), "group " + account.group);
   if (ledger.own_cap() == unlimited) return shared;
   return phrase(ledger.own_cap(), "this process, ") + shared;
 }
