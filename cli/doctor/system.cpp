@@ -40,7 +40,7 @@ void check_group(Findings& findings, const GroupName& name) {
     findings.add(Finding::ok, "the group's file {} is sound", name.path());
   } catch (const NoSuchGroup&) {
     const std::string folder = std::filesystem::path(name.path()).parent_path();
-    if (access(folder.c_str(), W_OK) == 0) return;
+    if (!name.is_shared() || access(folder.c_str(), W_OK) == 0) return;
     findings.add(Finding::problem,
                  "the group's file cannot be made in {}: {}; allocations are refused", folder,
                  std::strerror(errno));

@@ -7,8 +7,8 @@ foreach name, folders : {'shim': 'shim shim/core shim/cuda shim/nvml', 'simulato
   sources_in += {name: files(listing.stdout().strip().split('\n'))}
 endforeach
 
-# GCC's warnings about uninitialised values are unreliable under sanitizers.
-quick_build = ['optimization=1', 'debug=false', 'werror=false', 'warning_level=0']
+# Optimising these would take longer than running them.
+quick_build = ['optimization=0', 'debug=false', 'werror=false', 'warning_level=0']
 # The library's own flags, but with fmt linked: compiling it into each part would double the time.
 library_needs = declare_dependency(
   include_directories: root_include, compile_args: library_args,
@@ -19,7 +19,7 @@ foreach sanitizer, checks : {'address': 'address,undefined', 'thread': 'thread'}
   if not cuda_headers.found() or not cpp.has_multi_link_arguments(flags)
     continue
   endif
-  instrumented = declare_dependency(compile_args: flags + ['-fno-inline'], link_args: flags)
+  instrumented = declare_dependency(compile_args: flags, link_args: flags)
 
   library_parts = []
   foreach part : ['shim', 'pool', 'tracker', 'base']
