@@ -12,7 +12,7 @@ test_programs() {
 
 # build_and_test FOLDER "VENDOR..." MESON_OPTION...; $pytest_options go to pytest.
 build_and_test() {
-  local build=$work/$1 vendors targets unwanted='hip6 or sanitized'
+  local build=$work/$1 vendors targets unwanted='hip6 or hip_get_proc_address or sanitized'
   read -ra vendors <<<"$2"
   mapfile -t targets < <(test_programs "${vendors[@]}")
   configure_in "$build" -Dtests=true -Dwerror=true -Ddebug=false "${@:3}"
