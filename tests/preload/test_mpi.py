@@ -21,7 +21,9 @@ def start_ranks(gpu, group, outermost, *flags):
         "vramshim": [*run, "--", *MPIRUN],
         "mpirun": [*MPIRUN, *run, "--group", group.name, "--"],
     }
-    ranks = group.launch(gpu, launchers[outermost], gpu.environment(), RANKS)
+    # One mpirun removes the common session folder while another is making its own in it.
+    environment = gpu.environment(env={"TMPDIR": gpu.folder})
+    ranks = group.launch(gpu, launchers[outermost], environment, RANKS)
     return sorted((rank.do("use", 0) for rank in ranks), key=rank_of)
 
 
