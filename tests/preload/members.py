@@ -88,7 +88,10 @@ class Group:
         argv = [*launcher, PROGRAMS / f"member-{gpu.name}", self.name]
         process = start(argv, environment, gpu.folder)
         self.processes.append(process)
-        self.members += [Member(self.listener.accept()[0], process) for _ in range(count)]
+        try:
+            self.members += [Member(self.listener.accept()[0], process) for _ in range(count)]
+        except socket.timeout:
+            raise AssertionError(f"a member never came: {finish(process, None, 1)}") from None
         return self.members[-count:]
 
     def start(self, gpu, env=None, launcher=(), user=None, **knobs):

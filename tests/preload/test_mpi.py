@@ -21,7 +21,7 @@ def start_ranks(gpu, group, outermost, *flags):
         "vramshim": [*run, "--", *MPIRUN],
         "mpirun": [*MPIRUN, *run, "--group", group.name, "--"],
     }
-    # One mpirun removes the common session folder while another is making its own in it.
+    # So that tests that run side by side share no session folder.
     environment = gpu.environment(env={"TMPDIR": gpu.folder})
     ranks = group.launch(gpu, launchers[outermost], environment, RANKS)
     return sorted((rank.do("use", 0) for rank in ranks), key=rank_of)
