@@ -46,8 +46,6 @@ struct Block : Allocation {
   BlockHook in_queue;
 
   bool has(unsigned any_of) const { return (traits & any_of) != 0; }
-  bool is_live_and_plain() const { return state == State::live && !has(~has_slack); }
-
   bool is_whole() const { return !has(not_first_in_chunk | not_last_in_chunk); }
   bool is_pending() const { return state == State::on_stream || state == State::deferred; }
   bool is_cached() const { return state >= State::idle; }

@@ -1,7 +1,6 @@
 #include "pool/heap.h"
 
 #include "pool/allowance.h"
-#include "tracker/stacks/stacks.h"
 #include "tracker/trace/writer.h"
 
 namespace vramshim {
@@ -41,16 +40,19 @@ Grant Heap::serve(Block& block, const Request& request, const Fit& fit) {
 
 void Heap::give(Block& block, const Request& request) {
   hand_out(block, request.kind, request.stream, rounding.up(block.requested));
-  if (profiled_ == nullptr) return;
+  if (profiled_ != nullptr) profile(block, request.stack);
+}
+
+void Heap::profile(Block& block, StackId stack) {
   block.traits |= noted;
-  block.stack = request.stack;
-  note_held(*profiled_, block.stack, block.requested);
+  block.stack = stack;
+  holdings_.add(stack, block.requested);
   trace_allocation(*profiled_, block, block.stream);
 }
 
 void Heap::take_back_unusual(Block& block, Ending ending) {
   if (profiled_ != nullptr) {
-    note_released(*profiled_, block.stack, block.requested, ending);
+    holdings_.remove(block.stack, block.requested, ending);
     trace_free(*profiled_, block, block.stream, ending);
   }
   if (block.has(has_slack)) slack -= block.size - rounding.up(block.requested);

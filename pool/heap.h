@@ -21,11 +21,12 @@ struct Quotas {
 
 class alignas(cache_line) Heap {
  public:
-  Heap(const Policy& policy, Account& account, Usage& usage)
-      : usage(usage),
+  Heap(const Policy& policy, Account& account, size_t number)
+      : usage(account.tally.usage[number]),
         rounding(policy.rounding),
         stock(records, usage),
         profiled_(policy.is_profiled ? &account : nullptr),
+        holdings_(account.holdings[number]),
         read_clock_(policy.clock) {}
 
   // Guards all that follows. Under it only event calls are made: none waits or allocates.
@@ -69,6 +70,9 @@ class alignas(cache_line) Heap {
     return (usage.used += size) > quotas.used.most || live > quotas.live.most;
   }
 
+  // For a block just handed out, if stacks or a trace are on.
+  void profile(Block& block, StackId stack);
+
   [[gnu::always_inline]] void take_back(Block& block, Ending ending = Ending::freed) {
     usage.frees += 1;
     usage.live -= block.requested;
@@ -109,6 +113,7 @@ class alignas(cache_line) Heap {
   bool note_time_and_check_age(Block& newest);
 
   const Account* profiled_;  // if stacks or a trace are on
+  Holdings& holdings_;
   Nanoseconds (*read_clock_)();
   int frees_until_clock_ = 0;
   int readings_this_tick_ = 0;

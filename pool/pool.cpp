@@ -15,7 +15,7 @@ Heap& Pool::heap() {
   if (Heap* known = heap_of_slot_[slot]) return *known;
   const std::lock_guard lock(mutex_);
   if (heap_of_slot_[slot] == nullptr) {
-    heaps_.push_back(std::make_unique<Heap>(policy, account, account.tally.usage[heaps_.size()]));
+    heaps_.push_back(std::make_unique<Heap>(policy, account, heaps_.size()));
     account.tally.heaps.set(heaps_.size());
     heap_of_slot_[slot] = heaps_.back().get();
   }

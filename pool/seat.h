@@ -10,6 +10,7 @@
 namespace vramshim {
 
 // It need not be told of a context's end: the shelf is then empty, and every request declined.
+template <bool is_profiled>
 class Seat {
  public:
   constexpr Seat() = default;
@@ -26,7 +27,8 @@ class Seat {
 
   // `rounded` may have wrapped round to 0.
   template <class Pointer>
-  [[gnu::always_inline]] Outcome allocate(size_t bytes, size_t rounded, Pointer& output) noexcept {
+  [[gnu::always_inline]] Outcome allocate(size_t bytes, size_t rounded, StackId stack,
+                                          Pointer& output) noexcept {
     Heap& heap = *heap_;
     Bins& bins = shelf_->idle;
     heap.lock.lock();
@@ -43,7 +45,9 @@ class Seat {
     heap.usage.idle -= block.size;
     block.requested = bytes;
     output = std::bit_cast<Pointer>(block.base);
-    if (heap.hand_out(block, Kind::device, default_stream, rounded)) [[unlikely]] {
+    const bool may_be_peak = heap.hand_out(block, Kind::device, default_stream, rounded);
+    if constexpr (is_profiled) heap.profile(block, stack);
+    if (may_be_peak) [[unlikely]] {
       heap.lock.unlock();
       return Outcome::may_be_peak;
     }
@@ -56,7 +60,7 @@ class Seat {
     Heap& heap = *heap_;
     const std::lock_guard lock(heap.lock);
     Block* block = Records::as_block(heap.records.index.starting_at(address));
-    if (block == nullptr || block->shelf != shelf_ || !block->is_live_and_plain() ||
+    if (block == nullptr || block->shelf != shelf_ || !is_live_and_plain(*block) ||
         heap.usage.held_back >= heap.quotas.held_back || CaptureGate::capture_is_open())
         [[unlikely]] {
       return nullptr;
@@ -83,6 +87,14 @@ class Seat {
   }
 
  private:
+  static bool is_live_and_plain(const Block& block) {
+    if constexpr (is_profiled) {
+      return block.state == State::live && !block.has(~(has_slack | noted)) &&
+             block.kind == Kind::device;
+    }
+    return block.state == State::live && !block.has(~has_slack);
+  }
+
   [[gnu::noinline]] static SameSize* larger_blocks(Heap& heap, Bins& bins, size_t bytes,
                                                    size_t rounded) {
     const Block* block = rounded == 0 ? nullptr : bins.smallest_from(bytes);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tracker/ledger.h"
+#include "tracker/stacks/holdings.h"
 #include "tracker/tally.h"
 
 namespace vramshim {
@@ -33,7 +34,8 @@ class Account {
   const DeviceIdentity device;
   Tally& tally;
   Ledger ledger;
-  std::string group;  // the one that it belongs to, or that it sums up
+  std::array<Holdings, thread_slots> holdings;  // by heap, while it is profiled
+  std::string group;                            // the one that it belongs to, or that it sums up
   std::atomic<StackId> last_refusal_stack = no_stack;
   std::atomic<const Account*> next_listed = nullptr;
 

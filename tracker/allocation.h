@@ -17,6 +17,8 @@ constexpr StreamId default_stream = 0;
 using StackId = uint32_t;
 constexpr int stack_id_bits = 24;
 constexpr StackId no_stack = 0;
+constexpr size_t most_stacks = 100000;  // allocations from any further stack get no_stack
+static_assert(most_stacks < 1 << stack_id_bits);
 
 // How an allocation ends: by the program's free, or with its context.
 enum class Ending { freed, abandoned };

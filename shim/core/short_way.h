@@ -5,30 +5,44 @@
 #include "pool/seat.h"
 #include "shim/core/hook.h"
 #include "shim/core/translate.h"
+#include "tracker/stacks/stacks.h"
 
 namespace vramshim {
 
 // `Api` gives the vendor: its rounding, its real functions, and whether a context is current.
-template <class Api>
+// A profiled process has a way of its own, tried second, so that no other pays for it.
+template <class Api, bool is_profiled = false>
 class ShortWay {
   using Pointer = typename Api::Pointer;
+  using Seat = vramshim::Seat<is_profiled>;
+  using Profiled = ShortWay<Api, true>;
+  template <class, bool>
+  friend class ShortWay;
 
  public:
   [[gnu::always_inline]] static Status allocate(Pointer* output, size_t bytes) {
     if (is_open(place_.allocates_in) && output != nullptr) [[likely]] {
-      const auto outcome = place_.seat.allocate(bytes, Api::rounding.up_or_wrap(bytes), *output);
+      const StackId stack = is_profiled ? capture_stack() : no_stack;
+      const auto outcome =
+          place_.seat.allocate(bytes, Api::rounding.up_or_wrap(bytes), stack, *output);
       if (outcome == Seat::Outcome::served) [[likely]] {
         return success;
       }
       if (outcome == Seat::Outcome::may_be_peak) return tell_pool<&Seat::note_peak>();
     }
-    return long_way<Api::real_allocate, allocate_and_sit>(output, bytes);
+    if constexpr (!is_profiled)
+      return out_of_line<Profiled::allocate>(output, bytes);
+    else
+      return long_way<Api::real_allocate, allocate_and_sit>(output, bytes);
   }
 
   [[gnu::always_inline]] static Status free(Pointer pointer) {
     Block* block = is_open(place_.frees_in) ? place_.seat.claim(to_address(pointer)) : nullptr;
     if (block == nullptr) [[unlikely]] {
-      return long_way<Api::real_free, free_generally<false>>(pointer);
+      if constexpr (!is_profiled)
+        return out_of_line<Profiled::free>(pointer);
+      else
+        return long_way<Api::real_free, free_generally<false>>(pointer);
     }
     if (Api::real_wait.call_found() != success) [[unlikely]] {
       place_.seat.unclaim(*block);
@@ -48,6 +62,11 @@ class ShortWay {
     return context != nullptr && InsideShim::is_clear() && Api::is_current(context);
   }
 
+  template <auto& way>
+  [[gnu::noinline]] static Status out_of_line(auto... args) {
+    return way(args...);
+  }
+
   template <auto& real, auto hook>
   [[gnu::noinline]] static Status long_way(auto... args) {
     return dispatch<real, hook>(args...);
@@ -65,17 +84,19 @@ class ShortWay {
     const Status status =
         allocate_into(Api::vendor(), output, Wish{Kind::device, bytes},
                       [](Pointer* into, size_t size) { return Api::real_allocate(into, size); });
-    if (status != success || knobs.pool != PoolMode::blocks || knobs.fill != Fill::none ||
-        knobs.is_profiling())
-      return status;
-    DeviceContext* context = Api::vendor().current_context();
-    if (context != nullptr && Api::real_wait.next() != nullptr) {
-      const bool frees_plainly = knobs.free_waits && !Api::vendor().wait_may_end_early();
-      place_ = {context->handle,
-                frees_plainly ? context->handle : nullptr,
-                {context->device.pool, *context}};
+    if (status == success && knobs.pool == PoolMode::blocks && knobs.fill == Fill::none) {
+      knobs.is_profiling() ? Profiled::sit() : ShortWay<Api>::sit();
     }
     return status;
+  }
+
+  static void sit() {
+    DeviceContext* context = Api::vendor().current_context();
+    if (context == nullptr || Api::real_wait.next() == nullptr) return;
+    const bool frees_plainly = process::knobs().free_waits && !Api::vendor().wait_may_end_early();
+    place_ = {context->handle,
+              frees_plainly ? context->handle : nullptr,
+              {context->device.pool, *context}};
   }
 
   template <bool wait_failed>

@@ -1,6 +1,6 @@
 tracker_sources += files(
   'function_names.cpp',
-  'holders.cpp',
+  'holdings.cpp',
   'modules.cpp',
   'python.cpp',
   'spare_stack.cpp',

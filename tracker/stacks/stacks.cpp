@@ -7,28 +7,23 @@
 #include "base/log.h"
 #include "base/unnoticed.h"
 #include "tracker/stacks/digest_table.h"
-#include "tracker/stacks/holders.h"
 #include "tracker/stacks/modules.h"
 #include "tracker/stacks/plumbing.h"
 #include "tracker/stacks/python.h"
+#include "tracker/stacks/sightings.h"
 #include "tracker/stacks/unwinder.h"
 
 namespace vramshim {
 namespace {
 
-constexpr size_t most_sightings = 10 * most_stacks;
 constexpr size_t most_native_frames = size_t{2} * most_stack_depth;
-
-static_assert(most_stacks < 1 << stack_id_bits);
 
 struct StackStore {
   size_t depth = 0;
   const Module* own_module = nullptr;
   std::atomic<size_t> own_frames = 0;  // the most that a stack has had; unwound on top of `depth`
 
-  // What the unwinder and the interpreter gave. Several sightings may be of one stack.
-  DigestTable<StackId, 1 << 15> by_sighting;
-  std::atomic<size_t> sighting_count = 0;
+  Sightings sightings;
 
   std::mutex mutex;  // guards writing to the rest. Only memory is allocated under it
   DigestTable<StackId, 1 << 14> by_frames;
@@ -117,15 +112,16 @@ void start_stacks(int depth) {
   if (depth <= 0 || !start_unwinder()) return;
   start_modules();
   start_python();
-  start_holders();
   auto* store = new StackStore;
   store->depth = std::min(depth, most_stack_depth);
   store->own_module = native_frame(reinterpret_cast<uintptr_t>(&capture_stack)).module;
   stack_store = store;
 }
 
+bool stacks_are_on() { return stack_store != nullptr; }
+
 // Flattened, since each frame of ours is one more to unwind.
-[[gnu::flatten]] StackId capture_stack() {
+[[gnu::flatten]] StackId capture_stack() try {
   StackStore* store = stack_store.load(std::memory_order_acquire);
   if (store == nullptr) return no_stack;
 
@@ -142,16 +138,16 @@ void start_stacks(int depth) {
     void* buffer[most_native_frames];
     const auto addresses = unwind({buffer, wanted}, era == 0U);
     for (const void* address : addresses) sighting.add_address(address);
-    if (const StackId* seen = era ? store->by_sighting.find(sighting) : nullptr) return *seen;
+    if (const auto seen = era ? store->sightings.find(sighting) : std::nullopt) return *seen;
 
     const std::optional<StackId> stack = first_sighting(*store, addresses, wanted, has_python);
     if (!stack) continue;
     if (stack == no_stack) warn_of_too_many_stacks();
-    if (era && store->sighting_count++ < most_sightings) {
-      store->by_sighting.find_or_add(sighting, [&] { return *stack; });
-    }
+    if (era) store->sightings.add(sighting, *stack);
     return *stack;
   }
+} catch (const std::bad_alloc&) {
+  return no_stack;
 }
 
 std::span<const Frame> frames_of(StackId stack) {

@@ -1,4 +1,4 @@
-// Call stacks, each stored once and never freed, and the memory that each holds.
+// Call stacks, each stored once and never freed.
 #pragma once
 
 #include <cstdint>
@@ -8,9 +8,6 @@
 #include "tracker/account.h"
 
 namespace vramshim {
-
-// Allocations from any further stack get no_stack.
-constexpr size_t most_stacks = 100000;
 
 // A file that was loaded when a stack was first seen.
 struct Module {
@@ -38,15 +35,13 @@ struct Frame {
 // Call once, under no lock.
 void start_stacks(int depth);
 
-// no_stack if stacks are off. Call under no lock.
+bool stacks_are_on();
+
+// no_stack if stacks are off, or host memory is out. Call under no lock.
 StackId capture_stack();
 
 // Innermost first, without our own frames. Takes no lock.
 std::span<const Frame> frames_of(StackId stack);
-
-// These are called under a heap's spin lock.
-void note_held(const Account& account, StackId stack, size_t bytes);
-void note_released(const Account& account, StackId stack, size_t bytes, Ending ending);
 
 // Whole message lines, empty if there is nothing to say. They take none of our locks.
 std::string stack_text(StackId stack);

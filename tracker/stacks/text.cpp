@@ -5,7 +5,6 @@
 #include "base/unnoticed.h"
 #include "base/wording.h"
 #include "tracker/stacks/function_names.h"
-#include "tracker/stacks/holders.h"
 #include "tracker/stacks/plumbing.h"
 #include "tracker/stacks/spare_stack.h"
 #include "tracker/stacks/symbols.h"
@@ -162,8 +161,9 @@ std::string stack_text(StackId stack) {
 }
 
 std::string holders_text(const Account& account, bool at_exit) {
+  if (!stacks_are_on()) return {};
   const Unnoticed unnoticed;
-  const std::vector<Holder> holders = holders_of(account, at_exit);
+  const std::vector<Holder> holders = Holdings::sum(account.holdings, at_exit);
   if (holders.empty()) return {};
   return with_symbols([&](SymbolReader& symbols) { return described_holders(symbols, holders); });
 }
