@@ -38,6 +38,9 @@ void gpusim_fail(const char* name, int skip, int count, int code);
 // How often the exported function `name` has been called.
 uint64_t gpusim_calls(const char* name);
 
+// HSA only. Waits until the device's threads have nothing to do, or that long has passed.
+void gpusim_await_rest(int milliseconds);
+
 #ifdef __cplusplus
 }
 #endif

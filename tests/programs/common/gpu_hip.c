@@ -8,6 +8,13 @@
 #include "gpu.h"
 #include "scenario.h"
 
+// HIP 6.3 may crash at exit, with or without the shim, if one of its threads is still releasing
+// work that has just finished.
+__attribute__((destructor)) static void let_the_runtime_rest(void) {
+  void (*await_rest)(int) = dlsym(RTLD_DEFAULT, "gpusim_await_rest");
+  if (await_rest) await_rest(250);
+}
+
 int gpu_use(int device) { return hipSetDevice(device); }
 int gpu_current(int* device) { return hipGetDevice(device); }
 int gpu_wait(void) { return hipDeviceSynchronize(); }

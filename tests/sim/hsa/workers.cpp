@@ -2,9 +2,11 @@
 
 #include <pthread.h>
 #include <semaphore.h>
+#include <unistd.h>
 
 #include <csignal>
 
+#include "../control.h"
 #include "entry.h"
 #include "lock.h"
 
@@ -15,6 +17,7 @@ struct Workers {
   std::deque<Job> jobs;
   sem_t posted{};
   int idle = 0;
+  int busy = 0;
   unsigned generation = 0;
 };
 
@@ -36,6 +39,7 @@ void* work(void* /*unused*/) {
     job();
     const Hold hold(Lock::kWorkers);
     ++workers.idle;
+    --workers.busy;
   }
 }
 
@@ -57,16 +61,23 @@ void start_locked(Job job) {
   if (workers.generation != fork_generation()) {
     workers.generation = fork_generation();
     workers.jobs.clear();
-    workers.idle = 0;
+    workers.idle = workers.busy = 0;
     sem_init(&workers.posted, 0, 0);
   }
   workers.jobs.push_back(std::move(job));
+  ++workers.busy;
   if (workers.idle > 0) {
     --workers.idle;
   } else {
     start_thread();
   }
   sem_post(&workers.posted);
+}
+
+bool is_at_rest() {
+  const Hold hold(Lock::kWorkers);
+  const auto& workers = forever<Workers>();
+  return workers.busy == 0 || workers.generation != fork_generation();
 }
 
 }  // namespace
@@ -100,3 +111,7 @@ void Lane::drain() {
 }
 
 }  // namespace sim
+
+void gpusim_await_rest(int milliseconds) {
+  while (!sim::is_at_rest() && milliseconds-- > 0) usleep(1000);
+}
