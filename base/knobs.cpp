@@ -93,6 +93,12 @@ const KnobSpec& knob_named(std::string_view name) {
   return *std::ranges::find(knob_table(), name, &KnobSpec::name);
 }
 
+std::vector<std::string> KnobReading::fresh_warnings() const {
+  std::vector<std::string> fresh = warnings;
+  std::erase_if(fresh, [&](const std::string& text) { return warned.find(text) != warned.npos; });
+  return fresh;
+}
+
 KnobReading read_knobs(const char* const* environment) {
   KnobReading reading;
   std::vector<Setting> hami_settings;
@@ -107,7 +113,8 @@ KnobReading read_knobs(const char* const* environment) {
       hami_settings.emplace_back(variable, value);
     }
     if (lowercase(variable.substr(0, knob_prefix.size())) != any_case_prefix) continue;
-    if (variable == run_start_variable) continue;
+    if (variable == warned_variable) reading.warned = entry.substr(equals + 1);
+    if (variable == warned_variable || variable == run_start_variable) continue;
 
     const auto knob = std::ranges::find(knob_table(), variable, &KnobSpec::variable);
     if (knob == knob_table().end()) {

@@ -57,6 +57,7 @@ struct Knobs {
   Nanoseconds decay = 0;
 
   bool has_cap() const { return limit.is_set() || host_limit.is_set() || !group.empty(); }
+  bool device_cap_is_mistyped() const { return limit.malformed || group_is_malformed; }
   bool is_profiling() const { return stack_depth > 0 || !trace_path.empty(); }
 };
 
@@ -74,6 +75,8 @@ struct KnobSpec {
 constexpr std::string_view knob_prefix = "VRAMSHIM_";
 // HAMi's cap. With _N added it is for device N.
 constexpr const char* hami_variable = "CUDA_DEVICE_MEMORY_LIMIT";
+// Holds the warnings that `vramshim run` has given, so that its processes do not repeat them.
+constexpr const char* warned_variable = "VRAMSHIM_WARNED";
 
 std::span<const KnobSpec> knob_table();
 const KnobSpec& knob_named(std::string_view name);  // which must be in the table
@@ -89,6 +92,9 @@ struct KnobReading {
   std::vector<std::string> warnings;
   // By the knob's name: the variables, as NAME=value, that moved it from its default.
   std::map<std::string_view, std::string> sources;
+  std::string warned;  // the value of `warned_variable`
+
+  std::vector<std::string> fresh_warnings() const;
 };
 
 // Whether `name` can name a private group.

@@ -77,6 +77,10 @@ VRAMSHIM_BEFORE_SANITIZERS Dlsym next_dlsym() {
   return found;
 }
 
+void* load_privately(const char* soname) { return quietly(dlopen(soname, RTLD_NOW | RTLD_LOCAL)); }
+
+void* find_symbol(void* library, const char* name) { return quietly(next_dlsym()(library, name)); }
+
 bool is_file_loaded(std::string_view name_start) {
   struct Search {
     std::string_view name_start;

@@ -20,6 +20,17 @@ using Dlsym = void* (*)(void* handle, const char* name);
 // A later interposer's dlsym, or else libc's.
 Dlsym next_dlsym();
 
+// For libraries and functions that may be missing. A failure does not show in the program's
+// dlerror. The library is local, so that its symbols replace none of the program's.
+void* load_privately(const char* soname);
+void* find_symbol(void* library, const char* name);
+
+template <class Pointer>
+bool find_symbol(Pointer& pointer, void* library, const char* name) {
+  pointer = reinterpret_cast<Pointer>(find_symbol(library, name));
+  return pointer != nullptr;
+}
+
 // In any namespace.
 bool is_file_loaded(std::string_view name_start);
 

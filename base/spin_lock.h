@@ -11,11 +11,12 @@ namespace vramshim {
 
 class SpinLock {
  public:
-  void lock() {
+  [[gnu::always_inline]] void lock() {
     if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
       lock_contended();
     }
   }
+  bool try_lock() { return !held_.exchange(true, std::memory_order_acquire); }
   void unlock() { held_.store(false, std::memory_order_release); }
 
  private:

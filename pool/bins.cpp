@@ -22,18 +22,20 @@ Bins::Bin& Bins::look_up(size_t size) {
   return known == by_size_.end() ? no_bin_ : *(recent(size) = known->second);
 }
 
-Bins::Bin& Bins::open_bin(size_t size) {
+Bins::Bin& Bins::open_bin(size_t size) try {
   Bin* bin = &look_up(size);
   if (bin == &no_bin_) {
     if (by_size_.size() >= sweep_at_) sweep_empty_bins();
     if (spare_.empty()) spare_.push_back(&storage_.emplace_back());
     bin = spare_.back();
+    recent(size) = by_size_[size] = bin;
     spare_.pop_back();
     bin->size = size;
-    recent(size) = by_size_[size] = bin;
   }
   if (!bin->is_linked()) ordered_.insert(*bin);
   return *bin;
+} catch (const std::bad_alloc&) {
+  return unsorted_;
 }
 
 void Bins::sweep_empty_bins() {
@@ -43,9 +45,9 @@ void Bins::sweep_empty_bins() {
       ++entry;
       continue;
     }
+    spare_.push_back(bin);
     if (bin->is_linked()) ordered_.erase(ordered_.iterator_to(*bin));
     bin->size = 0;
-    spare_.push_back(bin);
     entry = by_size_.erase(entry);
   }
   sweep_at_ = 2 * by_size_.size() + bins_always_kept;

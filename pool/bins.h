@@ -65,6 +65,7 @@ class Bins {
   static constexpr int recent_bits = 10;
 
   Bin no_bin_;
+  Bin unsorted_;  // for want of host memory. Never searched, so its blocks can only be evicted
   std::array<Bin*, size_t{1} << recent_bits> recent_;  // a cache of by_size_
   std::deque<Bin> storage_;
   std::vector<Bin*> spare_;

@@ -46,14 +46,16 @@ void Heap::give(Block& block, const Request& request) {
 void Heap::profile(Block& block, StackId stack) {
   block.traits |= noted;
   block.stack = stack;
-  holdings_.add(stack, block.requested);
+  holdings_.prefetch(stack);
   trace_allocation(*profiled_, block, block.stream);
+  holdings_.add(stack, block.requested);
 }
 
 void Heap::take_back_unusual(Block& block, Ending ending) {
   if (profiled_ != nullptr) {
-    holdings_.remove(block.stack, block.requested, ending);
+    holdings_.prefetch(block.stack);
     trace_free(*profiled_, block, block.stream, ending);
+    holdings_.remove(block.stack, block.requested, ending);
   }
   if (block.has(has_slack)) slack -= block.size - rounding.up(block.requested);
   if (block.kind != Kind::device)

@@ -12,6 +12,7 @@ pool_sources = files(
   'pool_query.cpp',
   'pool_refuse.cpp',
   'pool_resident.cpp',
+  'pool_room.cpp',
   'pool_shed.cpp',
   'records.cpp',
   'stock.cpp',

@@ -11,6 +11,7 @@
 #include "pool/allowance.h"
 #include "pool/heap.h"
 #include "pool/policy.h"
+#include "tracker/refusal.h"
 
 namespace vramshim {
 
@@ -56,8 +57,8 @@ class Pool {
 
   Status allocate(const Request& request, Grant& grant);
 
-  // For a call that the driver refused, and whose need only the driver knows.
-  void note_refused_call(Context& context, StackId stack);
+  // Counts and explains it. `allocate` does so for its own.
+  void note_refusal(Context& context, Refusal refusal);
 
   // A free starts with a claim. If the sighting is live, exactly one of the next five ends it.
   Sighting claim(Address address, bool interior_frees);
@@ -105,6 +106,8 @@ class Pool {
   struct Attempt;
   struct Victim;
   using Victims = std::vector<Victim>;
+  // The last free made so far in each heap. Waiting for later ones too might never end.
+  using Horizon = std::vector<uint64_t>;
 
   bool is_cacheable(const Request& request) const;
   bool is_arena_request(const Request& request) const;
@@ -120,6 +123,7 @@ class Pool {
   Status ask_driver(Attempt& attempt, Grant& grant, Exclusive& lock);
   void plan_size(Attempt& attempt);
   void admit(Attempt& attempt, Grant& grant);
+  bool await_colliding_peer(Attempt& attempt);
   bool await_peers(Attempt& attempt);
   void refuse(const Attempt& attempt);
 
@@ -132,8 +136,8 @@ class Pool {
   void take_one_older_than(Victims& victims, Nanoseconds time);
   bool evict_unattended(FunctionRef<void(Victims&)> take_one);
   Status evict(const Victims& victims, Exclusive& lock, size_t* freed = nullptr);
-  // Of those freed up to `horizon`, which has a count of frees for each heap; or of all.
-  bool any_pending(const std::vector<uint64_t>* horizon = nullptr);
+  Horizon present_horizon() const;
+  bool any_pending(const Horizon* horizon = nullptr);
   Status await_pending(Exclusive& lock, std::shared_lock<std::shared_mutex>& lifetimes);
 
   void note_given_back(const Block& block);

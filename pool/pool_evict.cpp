@@ -1,31 +1,8 @@
-// Giving cached memory back. The driver's free waits for the device, so this happens only in a
-// free that waits anyway, in an allocation that would otherwise fail, and on request.
+// Choosing cached blocks and giving them back. The driver's free waits for the device, so this
+// happens only in a free that waits anyway, and to make room.
 #include "pool/pool_internals.h"
 
 namespace vramshim {
-namespace {
-
-constexpr Nanoseconds poll_interval = 100 * microsecond;
-
-// The last free made so far in each heap. Waiting for later ones too might never end.
-using Horizon = std::vector<uint64_t>;
-
-Horizon horizon_of(const std::vector<std::unique_ptr<Heap>>& heaps) {
-  Horizon horizon;
-  for (const auto& heap : heaps) horizon.push_back(heap->claims);
-  return horizon;
-}
-
-}  // namespace
-
-bool Pool::any_pending(const Horizon* horizon) {
-  bool found = false;
-  for (size_t i = 0; i < (horizon != nullptr ? horizon->size() : heaps_.size()); ++i) {
-    heaps_[i]->stock.for_each_queue_head(
-        [&](const Block& block) { found |= horizon == nullptr || block.serial <= (*horizon)[i]; });
-  }
-  return found;
-}
 
 Pool::Victim Pool::take_victim(Heap& heap, Block& block) {
   heap.stock.remove(block);
@@ -151,123 +128,6 @@ void Pool::trim(Context& waited_for) {
     }
   }
   evict(victims, lock);
-}
-
-// First as they are; then, if that could help, once the frees queued on them have happened.
-bool Pool::trim_vendor_pools(Attempt& attempt) {
-  Context& context = *attempt.request.context;
-  const size_t live = account.totals_by_kind()[static_cast<size_t>(Kind::vendor_pool)].live;
-  const int trims = attempt.vendor_trims++;
-  if (account.ledger.vendor_reserved() <= live || trims > (attempt.could_fit ? 1 : 0)) return false;
-  const std::shared_lock lifetimes(context_lifetimes());
-  if (const CaptureGate::Pass pass; pass && trims == 1) context.wait();
-  context.trim_vendor_pools();
-  return true;
-}
-
-// Lets pending blocks and other threads get on. Fences are polled, not waited on: a stream that
-// never finishes must not hide one that does.
-Status Pool::await_pending(Exclusive& lock, std::shared_lock<std::shared_mutex>& lifetimes) {
-  Context* stuck = nullptr;
-  for (const auto& heap : heaps_) {
-    heap->stock.for_each_queue_head([&](const Block& block) {
-      if (stuck == nullptr) stuck = block.fence.stuck_on();
-    });
-  }
-  lock.unlock();
-  Status status = success;
-  if (stuck != nullptr) {
-    if (const CaptureGate::Pass pass; pass) status = stuck->wait();
-  }
-  lifetimes.unlock();
-  sleep_for(poll_interval);
-  lifetimes.lock();
-  lock.lock();
-  return status;
-}
-
-// Success means that another try is worth making.
-Status Pool::make_room(Attempt& attempt) {
-  const Request& request = attempt.request;
-  const bool hopeless =
-      attempt.by_cap ? !attempt.could_fit : attempt.needed > account.device.total_bytes;
-  if (hopeless) return out_of_memory;
-
-  std::shared_lock lifetimes(context_lifetimes());
-  Exclusive lock(*this);
-  const Horizon horizon = horizon_of(heaps_);
-  for (;;) {
-    bool may_poll = false;
-    if (const CaptureGate::Pass pass; pass) {
-      may_poll = true;
-      for (const auto& heap : heaps_) heap->stock.collect(true);
-    }
-    const Fit fit = fit_for(request, spare_slack());
-    for (const auto& heap : heaps_) {
-      if (is_cacheable(request) && heap->find(request, fit) != nullptr) return success;
-    }
-    const size_t given_back = given_back_ - attempt.given_back_before;
-    const size_t shortfall = attempt.by_cap ? account.ledger.shortfall(attempt.needed)
-                                            : minus_or_zero(attempt.device_shortfall, given_back);
-    if (shortfall == 0) return success;
-
-    Victims victims;
-    // Free chunks all go, so that the arena can grow into one large one.
-    if (policy.mode == PoolMode::arena) {
-      take_all_idle(victims);
-    } else {
-      take_idle(victims, shortfall);
-    }
-    if (victims.empty() && !may_poll) take_pending(victims, shortfall);
-    const bool others_are_busy = evicting_ > 0 || (attempt.by_cap && account.ledger.promised() > 0);
-    const bool waits_for_pending = may_poll && attempt.could_fit;
-    Status status = success;
-    if (!victims.empty()) {
-      status = evict(victims, lock);
-    } else if (others_are_busy || (waits_for_pending && any_pending(&horizon))) {
-      status = await_pending(lock, lifetimes);
-      if (others_are_busy && attempt.by_cap &&
-          attempt.needed > account.ledger.most_room(account.totals().used)) {
-        return success;  // they got there first; the next try will say so
-      }
-    } else if (waits_for_pending && any_pending()) {
-      return await_pending(lock, lifetimes);
-    } else {
-      return given_back > 0 ? success : out_of_memory;
-    }
-    if (status != success) return status;
-  }
-}
-
-size_t Pool::release(std::optional<StreamScope> only) {
-  std::shared_lock lifetimes(context_lifetimes());
-  Exclusive lock(*this);
-  const Horizon horizon = horizon_of(heaps_);
-  size_t freed = 0;
-  for (;;) {
-    Victims victims;
-    bool unfinished = false;
-    if (const CaptureGate::Pass pass; pass && only) {
-      for (size_t i = 0; i < horizon.size(); ++i) {
-        Heap& heap = *heaps_[i];
-        Lane* lane = heap.records.shelf(*only->context, {}).find_lane(only->stream);
-        if (lane == nullptr) continue;
-        while (Block* block = heap.stock.collect_one(*lane)) {
-          if (block->is_whole()) victims.push_back(take_victim(heap, *block));
-        }
-        unfinished |=
-            !lane->in_order_freed.empty() && lane->in_order_freed.front().serial <= horizon[i];
-      }
-    } else if (pass) {
-      for (const auto& heap : heaps_) heap->stock.collect(true);
-      unfinished = any_pending(&horizon);
-    }
-    if (!only) take_all_idle(victims);
-    if (evict(victims, lock, &freed) != success || !unfinished ||
-        await_pending(lock, lifetimes) != success) {
-      return freed;
-    }
-  }
 }
 
 }  // namespace vramshim

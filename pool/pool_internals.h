@@ -28,6 +28,7 @@ class Pool::Exclusive {
 struct Pool::Attempt {
   Request request;
   int vendor_trims = 0;
+  bool has_emptied_cache = false;
   bool exact = false;  // the rounded size was refused
 
   // Planned anew for each try.

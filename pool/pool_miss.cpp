@@ -6,7 +6,6 @@ namespace {
 
 // Other threads can take the room that we make, again and again; but not for ever.
 constexpr int most_rounds = 1000;
-constexpr Nanoseconds longest_collision = 500 * millisecond;
 
 }  // namespace
 
@@ -34,14 +33,8 @@ Status Pool::try_all_means(Attempt& attempt, Grant& grant) {
     const Membership* membership = account.ledger.membership();
     if (membership != nullptr && membership->reap() && round < most_rounds) continue;
     if (attempt.collided_since) {
-      // A peer's claim came at the same instant. Both step back, unless it was stopped just then.
-      const Nanoseconds waited = now() - *attempt.collided_since;
-      if (waited > longest_collision) {
-        if (!attempt.plea) attempt.plea.emplace(*membership);
-        return out_of_memory;
-      }
-      sleep_for(waited / 4 + now() % (64 * microsecond));
-      continue;
+      if (await_colliding_peer(attempt)) continue;
+      return out_of_memory;
     }
     if (round < (attempt.could_fit ? most_rounds : 1)) status = make_room(attempt);
     if (status == success) continue;
@@ -181,8 +174,11 @@ Status Pool::ask_driver(Attempt& attempt, Grant& grant, Exclusive& lock) {
     plan_size(attempt);
     if (attempt.size > promise && !ledger.promise(attempt.size)) {
       // The estimate was too low. Try again with the true size.
+      ledger.reinstate(promise);
       lock.unlock();
       status = context.evict(grant.base, request.kind);
+      lock.lock();
+      ledger.withdraw(promise);
       attempt.by_cap = attempt.could_fit = true;
       return status == success ? out_of_memory : status;
     }

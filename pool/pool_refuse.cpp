@@ -1,9 +1,21 @@
 // When this process can make no more room: appealing to its group, and refusing.
 #include "base/log.h"
 #include "pool/pool_internals.h"
-#include "tracker/refusal.h"
 
 namespace vramshim {
+
+// A peer's claim came at the same instant as ours. Both step back, unless it was stopped just then:
+// then ours must fit beside it. True if another try is worth making.
+bool Pool::await_colliding_peer(Attempt& attempt) {
+  constexpr Nanoseconds patience = 500 * millisecond;
+  const Nanoseconds waited = now() - attempt.collided_since.value_or(0);
+  if (waited <= patience) {
+    sleep_for(waited / 4 + now() % (64 * microsecond));
+    return true;
+  }
+  if (!attempt.plea) attempt.plea.emplace(*account.ledger.membership());
+  return !std::exchange(attempt.has_emptied_cache, true) && release(std::nullopt) > 0;
+}
 
 // True if another try is worth making.
 bool Pool::await_peers(Attempt& attempt) {
@@ -31,42 +43,45 @@ bool Pool::await_peers(Attempt& attempt) {
   });
 }
 
-void Pool::note_refused_call(Context& context, StackId stack) {
-  const auto nothing = [](size_t, Grant&) { return out_of_memory; };
-  Attempt attempt{{.context = &context, .obtain = nothing, .stack = stack}};
-  attempt.could_fit = false;
-  refuse(attempt);
-}
-
 void Pool::refuse(const Attempt& attempt) {
   const Request& request = attempt.request;
+  Refusal refusal{.kind = request.kind,
+                  .asked = request.bytes,
+                  .stream = request.stream,
+                  .stack = request.stack,
+                  .by_cap = attempt.by_cap};
+  if (attempt.is_reserve) {
+    refusal.cause =
+        fmt::format("the {} of VRAMSHIM_RESERVE does not fit", format_size(attempt.needed));
+  } else if (attempt.plea) {
+    refusal.cause = attempt.plea->holdouts();
+  }
+  const size_t cached = account.totals().cached;
+  if (attempt.could_fit && cached > 0 && refusal.cause.empty()) {
+    refusal.cause = fmt::format("{} is cached, but in pieces or still in use by the device",
+                                format_size(cached));
+  }
+  note_refusal(*request.context, std::move(refusal));
+}
+
+void Pool::note_refusal(Context& context, Refusal refusal) {
+  refusal.account = &account;
   std::optional<DeviceMemory> memory;
   if (!account.device.is_host() && (is_first_refusal() || policy.is_profiled)) {
     const std::shared_lock lifetimes(context_lifetimes());
-    memory = request.context->memory();
+    memory = context.memory();
   }
-  Refusal refusal{
-      &account, request.kind, request.bytes, request.stream, request.stack, attempt.by_cap, {}, {}};
-  if (attempt.plea) refusal.cause = attempt.plea->holdouts();
   {
     const Exclusive lock(*this);
     Tally& tally = account.tally;
     tally.refusals += 1;
     tally.last_refusal_time.set(now(CLOCK_REALTIME));
-    tally.last_refusal_asked.set(request.bytes);
+    tally.last_refusal_asked.set(refusal.asked);
     tally.last_refusal_in_use.set(account.in_use());
-    account.last_refusal_stack = request.stack;
+    account.last_refusal_stack = refusal.stack;
     if (memory) {
       refusal.not_ours =
           minus_or_zero(minus_or_zero(memory->total, memory->free), account.ledger.reserved());
-    }
-    const size_t cached = account.totals().cached;
-    if (attempt.is_reserve) {
-      refusal.cause =
-          fmt::format("the {} of VRAMSHIM_RESERVE does not fit", format_size(attempt.needed));
-    } else if (attempt.could_fit && cached > 0 && refusal.cause.empty()) {
-      refusal.cause = fmt::format("{} is cached, but in pieces or still in use by the device",
-                                  format_size(cached));
     }
   }
   report_refusal(refusal);

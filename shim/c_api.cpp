@@ -89,10 +89,6 @@ Status report_freed(size_t bytes, uint64_t* output) {
   return success;
 }
 
-Located find_in(Vendor& vendor, Address address, uint8_t traits = 0) {
-  return vendor.locate([&](Pool& pool) { return pool.look_up(address, traits); });
-}
-
 // Calls with the API and the live allocation that holds `pointer`.
 int on_allocation(const void* pointer, uint8_t traits,
                   FunctionRef<Status(int, const Located&)> call) {
@@ -100,7 +96,7 @@ int on_allocation(const void* pointer, uint8_t traits,
     for (const int api : {VRAMSHIM_CUDA, VRAMSHIM_HIP}) {
       Vendor* vendor = vendor_for(api);
       const Located block =
-          vendor == nullptr ? Located{} : find_in(*vendor, to_address(pointer), traits);
+          vendor == nullptr ? Located{} : vendor->look_up(to_address(pointer), traits);
       if (block.is_live) return call(api, block);
     }
     return invalid_value;
@@ -188,7 +184,7 @@ int vramshim_scope_allocate(vramshim_scope* scope, size_t bytes, void** pointer)
           return vendor.allocate_async(size, scope->stream, made.base);
         });
     if (status != success) return status;
-    scope->allocations.push_back(find_in(vendor, grant.base));
+    scope->allocations.push_back(vendor.look_up(grant.base));
     scope->allocations.back().base = grant.base;
     *pointer = from_address<void*>(grant.base);
     return success;
@@ -204,7 +200,7 @@ int vramshim_scope_end(vramshim_scope* scope) {
     // In reverse, so that the next scope gets the same blocks in the same order.
     for (size_t left = scope->allocations.size(); left > 0; --left) {
       const Located& then = scope->allocations[left - 1];
-      const Located now = find_in(vendor, then.base);
+      const Located now = vendor.look_up(then.base);
       // If the program freed it, the address may be another allocation's by now.
       if (then && !(now.is_live && now.heap == then.heap && now.serial == then.serial)) continue;
       const Status status =

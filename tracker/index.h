@@ -87,7 +87,8 @@ class Index {
   using AddressHook = boost::intrusive::member_hook<Allocation, decltype(Allocation::by_address),
                                                     &Allocation::by_address>;
 
-  tsl::robin_set<Allocation*, HashBase, SameBase> by_base_;
+  // It stores the hashes, so that a search reads no record but the one that it finds.
+  tsl::robin_set<Allocation*, HashBase, SameBase, std::allocator<Allocation*>, true> by_base_;
   boost::intrusive::multiset<Allocation, AddressHook, boost::intrusive::key_of_value<BaseOf>>
       by_address_;
   std::map<std::pair<Kind, Address>, Allocation*> by_handle_;

@@ -19,11 +19,24 @@ size_t Ledger::cap() const {
   return membership_ == nullptr ? own_cap_ : std::min(own_cap_, membership_->cap());
 }
 
-size_t Ledger::room() const {
-  const size_t own = room_under(own_cap_, claimed());
+template <class ByPeers>
+size_t Ledger::room_beside(size_t taken, ByPeers taken_by_peers) const {
+  const size_t own = room_under(own_cap_, taken);
   if (membership_ == nullptr) return own;
-  return std::min(
-      own, room_under(membership_->cap(), plus_or_max(claimed(), membership_->peers_claimed())));
+  return std::min(own, room_under(membership_->cap(), plus_or_max(taken, taken_by_peers())));
+}
+
+size_t Ledger::room() const {
+  return room_beside(claimed(), [&] { return membership_->peers_claimed(); });
+}
+
+size_t Ledger::most_room(size_t used) const {
+  return room_beside(used + overhead_, [&] { return membership_->peers().needed; });
+}
+
+size_t Ledger::reported_room(size_t cached) const {
+  return room_beside(minus_or_zero(reserved(), cached),
+                     [&] { return membership_->peers().in_use; });
 }
 
 size_t Ledger::own_shortfall(size_t bytes) const {
@@ -35,22 +48,6 @@ size_t Ledger::shortfall(size_t bytes) const {
   if (membership_ == nullptr) return own;
   const size_t taken = plus_or_max(claimed(), membership_->peers_claimed());
   return std::max(own, shortfall_under(membership_->cap(), taken, bytes));
-}
-
-size_t Ledger::most_room(size_t used) const {
-  const size_t needed = used + overhead_;
-  const size_t own = room_under(own_cap_, needed);
-  if (membership_ == nullptr) return own;
-  return std::min(own,
-                  room_under(membership_->cap(), plus_or_max(needed, membership_->peers().needed)));
-}
-
-size_t Ledger::reported_room(size_t cached) const {
-  const size_t in_use = minus_or_zero(reserved(), cached);
-  const size_t own = room_under(own_cap_, in_use);
-  if (membership_ == nullptr) return own;
-  return std::min(own,
-                  room_under(membership_->cap(), plus_or_max(in_use, membership_->peers().in_use)));
 }
 
 bool Ledger::promise(size_t bytes) {

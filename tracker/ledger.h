@@ -37,6 +37,8 @@ class Ledger {
 
   [[nodiscard]] bool promise(size_t bytes);
   void withdraw(size_t bytes) { promised_ -= bytes; }
+  // Undoes a withdrawal that has not been published.
+  void reinstate(size_t bytes) { promised_ += bytes; }
 
   void charge(size_t bytes) {
     held_ += bytes;
@@ -56,6 +58,8 @@ class Ledger {
 
  private:
   size_t claimed() const { return reserved() + promised_; }
+  template <class ByPeers>
+  size_t room_beside(size_t taken, ByPeers taken_by_peers) const;
 
   size_t own_cap_;
   Membership* membership_;

@@ -11,12 +11,12 @@ namespace vramshim {
 struct Refusal {
   const Account* account = nullptr;
   Kind kind = Kind::device;
-  size_t asked = 0;
+  size_t asked = 0;  // 0 where only the driver knows
   StreamId stream = default_stream;
   StackId stack = no_stack;
   bool by_cap = false;
-  std::optional<size_t> not_ours;  // of the device: other processes, contexts and modules
-  std::string cause;               // more than the figures say, if anything
+  std::optional<size_t> not_ours{};  // of the device: other processes, contexts and modules
+  std::string cause{};               // more than the figures say, if anything
 };
 
 // Whether the next refusal will be explained in full.

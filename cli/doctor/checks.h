@@ -17,7 +17,8 @@ MaybePath check_library(Findings& findings);
 void check_knobs(Findings& findings, const KnobReading& reading);
 
 // Whether a test allocation was intercepted.
-bool check_vendors(Findings& findings, const MaybePath& library, Nanoseconds timeout);
+bool check_vendors(Findings& findings, const MaybePath& library, const Cap& limit,
+                   Nanoseconds timeout);
 
 void check_system(Findings& findings, const Knobs& knobs);
 void check_preloads(Findings& findings, const MaybePath& library);

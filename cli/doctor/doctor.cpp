@@ -39,7 +39,7 @@ void run_doctor(const DoctorOptions& options) {
   const KnobReading reading = read_knobs(environ);
   const auto library = check_library(findings);
   check_knobs(findings, reading);
-  const bool intercepted = check_vendors(findings, library, *timeout);
+  const bool intercepted = check_vendors(findings, library, reading.knobs.limit, *timeout);
   check_system(findings, reading.knobs);
   check_preloads(findings, library);
   if (program) check_program(findings, *program);

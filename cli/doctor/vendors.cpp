@@ -23,9 +23,9 @@ void list_facts(Findings& findings, Finding kind, const ProbeResult& result, con
   }
 }
 
-bool works_alone(Findings& findings, const Api& api, Nanoseconds timeout) {
+ProbeResult probe_alone(Findings& findings, const Api& api, Nanoseconds timeout) {
   using enum Finding;
-  const ProbeResult alone = run_probe(api.name, std::nullopt, timeout);
+  ProbeResult alone = run_probe(api.name, std::nullopt, timeout);
   list_facts(findings, fact, alone, "library");
   list_facts(findings, note, alone, "unloadable");
   list_facts(findings, fact, alone, "device");
@@ -36,7 +36,16 @@ bool works_alone(Findings& findings, const Api& api, Nanoseconds timeout) {
   } else if (!alone.facts.contains("found")) {
     findings.add(fact, "found no usable {}", api.library);
   }
-  return alone.facts.contains("allocated");
+  return alone;
+}
+
+void check_capped_devices(Findings& findings, const Cap& limit, size_t devices) {
+  const auto absent = limit.by_device.lower_bound(static_cast<int>(devices));
+  if (absent == limit.by_device.end()) return;
+  findings.section("Caps");
+  findings.add(Finding::problem,
+               "LIMIT names device {}, but the visible devices count from 0 and end at {}",
+               absent->first, devices - 1);
 }
 
 bool is_intercepted(Findings& findings, const Api& api, const std::filesystem::path& library,
@@ -65,15 +74,20 @@ bool is_intercepted(Findings& findings, const Api& api, const std::filesystem::p
 
 }  // namespace
 
-bool check_vendors(Findings& findings, const MaybePath& library, Nanoseconds timeout) {
+bool check_vendors(Findings& findings, const MaybePath& library, const Cap& limit,
+                   Nanoseconds timeout) {
   bool intercepted = false;
+  size_t most_devices = 0;
   for (const Api& api :
        {Api{"CUDA", "libcuda.so.1", "cuMemAlloc_v2"}, Api{"HIP", "libamdhip64.so", "hipMalloc"}}) {
     findings.section(api.name);
-    if (works_alone(findings, api, timeout) && library) {
+    const ProbeResult alone = probe_alone(findings, api, timeout);
+    most_devices = std::max(most_devices, alone.facts.count("device"));
+    if (alone.facts.contains("allocated") && library) {
       intercepted |= is_intercepted(findings, api, *library, timeout);
     }
   }
+  if (most_devices > 0) check_capped_devices(findings, limit, most_devices);
   return intercepted;
 }
 

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "base/wording.h"
 #include "cli/group/choice.h"
 #include "cli/group/survey.h"
 #include "tracker/summary.h"
@@ -18,12 +19,11 @@ std::string member_row(const Cells&... cells) {
 
 std::string use_phrase(const DeviceView& view) {
   const std::string cap = view.cap == unlimited ? ", no cap" : " of " + format_size(view.cap);
-  const uint64_t refusals = view.sum->tally.refusals;
-  return fmt::format("{} in use{}{}; {} cached; peak {}; {} refusal{}", format_size(view.in_use()),
+  return fmt::format("{} in use{}{}; {} cached; peak {}; {}", format_size(view.in_use()),
                      view.sum->device.is_host() ? "" : cap,
                      view.reserved > view.cap ? " (over the cap)" : "", format_size(view.cached),
-                     format_size(view.sum->ledger.peak_reserved()), refusals,
-                     refusals == 1 ? "" : "s");
+                     format_size(view.sum->ledger.peak_reserved()),
+                     counted(view.sum->tally.refusals, "refusal"));
 }
 
 std::string device_text(const DeviceView& view, size_t most_members) {

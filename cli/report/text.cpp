@@ -40,7 +40,7 @@ class TextReport {
                process_phrase(process), format_duration(process.duration));
     for (const std::string& note : profile_.notes) lines_.add("Note: {}", note);
     if (profile_.memories.empty()) {
-      lines_.add("No GPU memory was asked for.");
+      lines_.add("The trace holds no allocation.");
       return lines_.text();
     }
     if (count > 1) add_overview();

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/wording.h"
 #include "cli/output_guard.h"
 #include "cli/run/library.h"
 
@@ -66,7 +67,11 @@ Knobs prepare_environment(const RunOptions& options) {
   KnobReading reading = read_knobs(environ);
   if (!reading.bad_values.empty()) throw CommandError(reading.bad_values.front().message);
   // Now, since the program may run for a long time before it allocates.
-  for (const std::string& warning : reading.warnings) tell_user(warning);
+  for (const std::string& warning : reading.fresh_warnings()) tell_user(warning);
+  if (!reading.warnings.empty()) {
+    constexpr size_t longest = 16 * KiB;  // well within what exec takes
+    setenv(warned_variable, joined(reading.warnings, " | ").substr(0, longest).c_str(), 1);
+  }
 
   Knobs& knobs = reading.knobs;
   if (!knobs.stats_path.starts_with("/dev/")) refuse_to_replace_program(knobs.stats_path);

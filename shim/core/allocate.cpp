@@ -110,7 +110,7 @@ Status allocate(Vendor& vendor, const Wish& wish, Grant& grant, Obtain vendor_ca
   Status status = success;
   if (wish.kind == Kind::managed && !process::knobs().count_managed) {
     grant.bytes = wish.bytes;
-    status = with_room_made(vendor, [&] { return vendor_call(wish.bytes, grant); });
+    status = with_room_made(vendor, [&] { return vendor_call(wish.bytes, grant); }, wish);
   } else {
     Pool& pool = is_host_memory(wish.kind) ? vendor.pinned_pool() : context->device.pool;
     const bool lasts = !is_host_memory(wish.kind) && vendor.habits.outlives_context(wish.kind);
@@ -146,18 +146,19 @@ bool release_device_caches(Vendor& vendor) {
   return ask_group_to_trim() || freed > 0;
 }
 
-void explain_refused_call(Vendor& vendor) {
+void explain_refused_call(Vendor& vendor, const Wish& wish) {
   if (DeviceContext* context = vendor.current_context()) {
     process::before_allocation();
-    context->device.pool.note_refused_call(*context, capture_stack());
+    context->device.pool.note_refusal(
+        *context, {.kind = wish.kind, .asked = wish.bytes, .stack = capture_stack()});
   }
   vendor.leave_out_of_memory_error();
 }
 
-Status with_room_made(Vendor& vendor, Call call) {
+Status with_room_made(Vendor& vendor, Call call, const Wish& wish) {
   Status status = vendor.tentatively(call);
   if (status == out_of_memory && release_device_caches(vendor)) status = vendor.tentatively(call);
-  if (status == out_of_memory) explain_refused_call(vendor);
+  if (status == out_of_memory) explain_refused_call(vendor, wish);
   return status;
 }
 

@@ -35,14 +35,14 @@ Status allocate_on_stream(Vendor& vendor, const StreamWish& wish, Grant& grant, 
 // For memory on a named device, or with a context already found.
 Status charge(Vendor& vendor, Pool& pool, Request request, Grant& grant);
 
-// For calls that take device memory of a size that we cannot know: if one runs out of memory, the
-// cache is given back and it is made again.
-Status with_room_made(Vendor& vendor, Call call);
+// For calls whose device memory we do not charge: if one runs out of memory, the cache is given
+// back and it is made again. Mostly only the driver knows what it asks for.
+Status with_room_made(Vendor& vendor, Call call, const Wish& wish = {});
 
 // Ours and the group's. False if there was certainly nothing to give back.
 bool release_device_caches(Vendor& vendor);
 
 // For such a call, once it has run out of memory for good.
-void explain_refused_call(Vendor& vendor);
+void explain_refused_call(Vendor& vendor, const Wish& wish = {});
 
 }  // namespace vramshim

@@ -41,7 +41,7 @@ constexpr size_t array_bytes(ArrayShape shape) {
     const size_t depth = has_layers ? std::max<size_t>(shape.depth, 1) : at_level(shape.depth);
     const size_t elements =
         times_or_max(times_or_max(at_level(shape.width), at_level(shape.height)), depth);
-    bytes += std::min(times_or_max(elements, shape.element_bits) / 8, SIZE_MAX - bytes);
+    bytes = plus_or_max(bytes, times_or_max(elements, shape.element_bits) / 8);
     if (elements == (has_layers ? depth : 1)) break;
   }
   return bytes;

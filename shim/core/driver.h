@@ -25,7 +25,6 @@ struct Habits {
   bool interior_pointer_frees = false;
   bool any_free_takes_any_memory = false;  // device or pinned
   bool every_free_waits = false;           // unless both it and the allocation are stream-ordered
-
   bool out_of_memory_nulls_output = false;
   bool (*outlives_context)(Kind) = nullptr;
   uint64_t first_buffer_id = 0;         // far above the vendor's own

@@ -177,7 +177,7 @@ Status free_memory(Vendor& vendor, Address address, FreeCall call, CallOn vendor
   const Located block = vendor.locate(
       [&](Pool& pool) { return pool.claim(address, vendor.habits.interior_pointer_frees); });
   if (block.is_live) return Free(block, address, call, vendor_call).run();
-  return vendor_call(!block || block.has(uncached) ? address : unknown_address());
+  return vendor_call(block.must_seem_unknown() ? unknown_address() : address);
 }
 
 Status free_by_handle(Vendor& vendor, Kind kind, Address handle, Call vendor_call) {

@@ -28,8 +28,15 @@ void anchor_paths(const Knobs& knobs) {
   }
 }
 
-bool any_is_set(std::initializer_list<const char*> variables) {
-  return std::ranges::any_of(variables, [](const char* name) { return getenv(name) != nullptr; });
+// Much quicker than reading the knobs, which every process would pay for.
+bool any_variable_starts_with(std::initializer_list<std::string_view> names) {
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const auto is_start = [&](std::string_view name) {
+      return **entry == name[0] && std::string_view(*entry).starts_with(name);
+    };
+    if (std::ranges::any_of(names, is_start)) return true;
+  }
+  return false;
 }
 
 void adopt_log_level_and_warn_if_disabled(const Knobs& knobs) {
@@ -41,8 +48,8 @@ void adopt_log_level_and_warn_if_disabled(const Knobs& knobs) {
 }
 
 void warn_if_bypassed() {
-  if (!any_is_set({"VRAMSHIM_LIMIT", "VRAMSHIM_HOST_LIMIT", "VRAMSHIM_GROUP", hami_variable,
-                   "CUDA_DEVICE_MEMORY_LIMIT_0"})) {
+  if (!any_variable_starts_with(
+          {"VRAMSHIM_LIMIT", "VRAMSHIM_HOST_LIMIT", "VRAMSHIM_GROUP", hami_variable})) {
     return;
   }
   for (const char* library : {"libcuda.so", "libamdhip64"}) {
@@ -69,7 +76,7 @@ void report(int /*status*/, void* /*unused*/) {
 
 [[gnu::constructor]] void at_load() {
   loaded_into = getpid();
-  if (any_is_set({"VRAMSHIM_STATS", "VRAMSHIM_TRACE", "VRAMSHIM_GROUP"})) {
+  if (any_variable_starts_with({"VRAMSHIM_STATS", "VRAMSHIM_TRACE", "VRAMSHIM_GROUP"})) {
     anchor_paths(read_knobs(environ).knobs);
   }
 }
@@ -113,7 +120,7 @@ void announce() {
     log(LogLevel::warn, "{}; {}", message,
         knob->is_cap ? "what it caps is refused until it is corrected" : "using the default");
   }
-  for (const std::string& warning : reading.warnings) log(LogLevel::warn, "{}", warning);
+  for (const std::string& warning : reading.fresh_warnings()) log(LogLevel::warn, "{}", warning);
 }
 
 void before_allocation() {

@@ -11,22 +11,18 @@ namespace vramshim {
 namespace {
 
 Status call_on_live(const Located& block, Address address, CallOn vendor_call) {
-  return vendor_call(!block || block.is_live || block.has(uncached) ? address : unknown_address());
-}
-
-Located mark_exported(Vendor& vendor, Address address) {
-  return vendor.locate([&](Pool& pool) { return pool.look_up(address, exported); });
+  return vendor_call(block.must_seem_unknown() ? unknown_address() : address);
 }
 
 // A program that sizes itself by a mistyped cap may give up before it allocates.
 void explain_mistyped_cap() {
-  if (process::knobs().limit.malformed || process::knobs().group_is_malformed) process::announce();
+  if (process::knobs().device_cap_is_mistyped()) process::announce();
 }
 
 }  // namespace
 
 PointerQuery::PointerQuery(Vendor& vendor, Address address)
-    : address_(address), block_(vendor.locate([&](Pool& pool) { return pool.look_up(address); })) {}
+    : address_(address), block_(vendor.look_up(address)) {}
 
 void PointerQuery::correct_base(void* output) const {
   if (is_pooled() && block_.has(piece) && output != nullptr) {
@@ -44,7 +40,7 @@ uint64_t PointerQuery::buffer_id() const {
 }
 
 Status export_memory(Vendor& vendor, Address address, CallOn vendor_call, Call leave_error) {
-  const Located block = mark_exported(vendor, address);
+  const Located block = vendor.look_up(address, exported);
   if (!block.is_live || !block.has(piece)) return call_on_live(block, address, vendor_call);
   log(LogLevel::warn,
       "cannot share a piece of the arena with another process: run without VRAMSHIM_POOL=arena, "
@@ -53,7 +49,7 @@ Status export_memory(Vendor& vendor, Address address, CallOn vendor_call, Call l
 }
 
 Status set_pointer_attribute(Vendor& vendor, Address address, CallOn vendor_call) {
-  return call_on_live(mark_exported(vendor, address), address, vendor_call);
+  return call_on_live(vendor.look_up(address, exported), address, vendor_call);
 }
 
 void cap_memory_info(Vendor& vendor, size_t* free, size_t* total) {

@@ -17,11 +17,11 @@ class PointerQuery {
  public:
   PointerQuery(Vendor& vendor, Address address);
 
-  // What to ask the vendor about: a cached block, or the slack of a live one, is unknown.
-  Address address() const { return is_pooled() || !is_ours() ? address_ : unknown_address(); }
+  // What to ask the vendor about.
+  Address address() const { return block_.must_seem_unknown() ? unknown_address() : address_; }
 
   // Whether the vendor's answer describes our block and not the program's allocation.
-  bool is_pooled() const { return is_ours() && block_.is_live; }
+  bool is_pooled() const { return block_.is_live && !block_.has(uncached); }
 
   // Each corrects one output of a successful call. Null outputs are left alone.
   void correct_base(void* output) const;
@@ -37,7 +37,6 @@ class PointerQuery {
   }
 
  private:
-  bool is_ours() const { return block_ && !block_.has(uncached); }
   uint64_t buffer_id() const;
 
   Address address_;

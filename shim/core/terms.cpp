@@ -66,7 +66,7 @@ Terms settle_terms(const DeviceIdentity& device) {
 }
 
 Budget prospect(const Knobs& knobs, const DeviceIdentity& device, size_t asked_cap) {
-  if (knobs.limit.malformed || knobs.group_is_malformed) return {0};
+  if (knobs.device_cap_is_mistyped()) return {0};
   if (knobs.group.empty()) return {asked_cap};
   try {
     const GroupFile file(name_of(knobs.group), GroupFile::Access::read);

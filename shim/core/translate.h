@@ -134,6 +134,11 @@ Status query_attributes(Vendor& vendor, Pointer pointer, unsigned count, const a
   return status;
 }
 
+Status instantiate_graph(Vendor& vendor, auto& real, auto... args) {
+  VendorPools::graphs_exist = true;
+  return with_room_made(vendor, [&] { return real(args...); });
+}
+
 // `location` is a CUmemLocation or a hipMemLocation.
 std::optional<int> device_at(const auto& location) {
   constexpr int location_is_device = 1;

@@ -16,6 +16,8 @@ struct Located : Sighting {
   Pool* pool = nullptr;
 
   DeviceContext& owner() const { return static_cast<DeviceContext&>(*context); }
+  // Cached, or slack: the vendor knows the address, but the program does not have it.
+  bool must_seem_unknown() const { return *this && !is_live && !has(uncached); }
 };
 
 class Vendor : public Driver {
@@ -48,6 +50,10 @@ class Vendor : public Driver {
 
   // Asks each pool in turn, the one that last answered this thread first.
   Located locate(FunctionRef<Sighting(Pool&)> ask);
+  // Adds `traits` to a live block.
+  Located look_up(Address address, uint8_t traits = 0) {
+    return locate([&](Pool& pool) { return pool.look_up(address, traits); });
+  }
 
  private:
   void list_pool(Pool& pool, Context* device);

@@ -19,10 +19,8 @@ constexpr Habits cuda_habits{
     .api = "cuda",
     .rounding = rounding,
     .usual_pitch_step = 512,
-
     .outlives_context = [](Kind kind) { return kind == Kind::vendor_pool || kind == Kind::vmm; },
     .first_buffer_id = uint64_t{1} << 62,
-
 };
 
 std::string format_uuid(const char (&bytes)[16]) {

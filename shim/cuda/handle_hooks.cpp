@@ -3,14 +3,6 @@
 #include "shim/cuda/cuda_driver.h"
 
 namespace vramshim::cuda {
-namespace {
-
-Status instantiate(auto& real, auto... args) {
-  VendorPools::graphs_exist = true;
-  return with_room_made(driver(), [&] { return real(args...); });
-}
-
-}  // namespace
 
 Status hook_cuArrayCreate_v2(CUarray* array, const CUDA_ARRAY_DESCRIPTOR* descriptor) {
   return allocate_array(driver(), array, described_array(descriptor),
@@ -88,24 +80,27 @@ Status hook_cuMemSetMemPool(void* location, int type, CUmemoryPool pool) {
 
 Status hook_cuGraphInstantiate(void* executable, CUgraph graph, void* node, char* log,
                                size_t size) {
-  return instantiate(real_cuGraphInstantiate, executable, graph, node, log, size);
+  return instantiate_graph(driver(), real_cuGraphInstantiate, executable, graph, node, log, size);
 }
 
 Status hook_cuGraphInstantiate_v2(void* executable, CUgraph graph, void* node, char* log,
                                   size_t size) {
-  return instantiate(real_cuGraphInstantiate_v2, executable, graph, node, log, size);
+  return instantiate_graph(driver(), real_cuGraphInstantiate_v2, executable, graph, node, log,
+                           size);
 }
 
 Status hook_cuGraphInstantiateWithFlags(void* executable, CUgraph graph, unsigned long long flags) {
-  return instantiate(real_cuGraphInstantiateWithFlags, executable, graph, flags);
+  return instantiate_graph(driver(), real_cuGraphInstantiateWithFlags, executable, graph, flags);
 }
 
 Status hook_cuGraphInstantiateWithParams(void* executable, CUgraph graph, void* parameters) {
-  return instantiate(real_cuGraphInstantiateWithParams, executable, graph, parameters);
+  return instantiate_graph(driver(), real_cuGraphInstantiateWithParams, executable, graph,
+                           parameters);
 }
 
 Status hook_cuGraphInstantiateWithParams_ptsz(void* executable, CUgraph graph, void* parameters) {
-  return instantiate(real_cuGraphInstantiateWithParams_ptsz, executable, graph, parameters);
+  return instantiate_graph(driver(), real_cuGraphInstantiateWithParams_ptsz, executable, graph,
+                           parameters);
 }
 
 }  // namespace vramshim::cuda

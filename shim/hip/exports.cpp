@@ -19,23 +19,28 @@ Status retried(Args... args) {
 
 }  // namespace
 
-void find_all(){VRAMSHIM_HIP_FUNCTIONS(VRAMSHIM_FIND_REAL, VRAMSHIM_FIND_REAL, VRAMSHIM_FIND_REAL,
-                                       VRAMSHIM_FIND_REAL)}
+// clang-format off
+void find_all() {
+  VRAMSHIM_HIP_FUNCTIONS(VRAMSHIM_FIND_REAL, VRAMSHIM_FIND_REAL, VRAMSHIM_FIND_REAL,
+                         VRAMSHIM_FIND_REAL)
+}
 
 VRAMSHIM_HIP_FUNCTIONS(VRAMSHIM_EXPORT_HOOK, VRAMSHIM_EXPORT_RETRIED, VRAMSHIM_EXPORT_DIRECT,
-                       VRAMSHIM_SKIP)
+                       VRAMSHIM_SKIP);
+// clang-format on
 
-    namespace {
-  constexpr Hook hooks[] = {VRAMSHIM_HIP_FUNCTIONS(VRAMSHIM_LIST_HOOK, VRAMSHIM_LIST_HOOK,
-                                                   VRAMSHIM_LIST_HOOK, VRAMSHIM_SKIP)};
+namespace {
 
-  // The runtime may answer with another name's function, such as the one for a newer ABI.
-  void swap_for_hook(std::string_view wanted, void*& function, uint64_t /*version_or_flags*/) {
-    for (const Hook& hook : hooks) {
-      if (std::string_view(hook.real->name()).starts_with(wanted))
-        function = hook.instead_of(function);
-    }
+constexpr Hook hooks[] = {VRAMSHIM_HIP_FUNCTIONS(VRAMSHIM_LIST_HOOK, VRAMSHIM_LIST_HOOK,
+                                                 VRAMSHIM_LIST_HOOK, VRAMSHIM_SKIP)};
+
+// The runtime may answer with another name's function, such as the one for a newer ABI.
+void swap_for_hook(std::string_view wanted, void*& function, uint64_t /*version_or_flags*/) {
+  for (const Hook& hook : hooks) {
+    if (std::string_view(hook.real->name()).starts_with(wanted))
+      function = hook.instead_of(function);
   }
+}
 
 }  // namespace
 

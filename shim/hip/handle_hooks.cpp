@@ -37,11 +37,6 @@ std::optional<int> device_in(const void* properties) {
   return device_at(location);
 }
 
-Status instantiate(auto& real, auto... args) {
-  VendorPools::graphs_exist = true;
-  return with_room_made(runtime(), [&] { return real(args...); });
-}
-
 }  // namespace
 
 Status hook_hipMallocArray(void** array, const hipChannelFormatDesc* format, size_t width,
@@ -140,15 +135,16 @@ Status hook_hipMemSetMemPool(void* location, int type, void* pool) {
 }
 
 Status hook_hipGraphInstantiate(void* executable, void* graph, void* node, char* log, size_t size) {
-  return instantiate(real_hipGraphInstantiate, executable, graph, node, log, size);
+  return instantiate_graph(runtime(), real_hipGraphInstantiate, executable, graph, node, log, size);
 }
 
 Status hook_hipGraphInstantiateWithFlags(void* executable, void* graph, unsigned long long flags) {
-  return instantiate(real_hipGraphInstantiateWithFlags, executable, graph, flags);
+  return instantiate_graph(runtime(), real_hipGraphInstantiateWithFlags, executable, graph, flags);
 }
 
 Status hook_hipGraphInstantiateWithParams(void* executable, void* graph, void* parameters) {
-  return instantiate(real_hipGraphInstantiateWithParams, executable, graph, parameters);
+  return instantiate_graph(runtime(), real_hipGraphInstantiateWithParams, executable, graph,
+                           parameters);
 }
 
 }  // namespace vramshim::hip

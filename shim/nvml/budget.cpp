@@ -20,7 +20,7 @@ void explain_once(std::string_view fault) {
 Knobs knobs_so_far() {
   if (process::is_active) {
     const Knobs& knobs = process::knobs();
-    if (knobs.limit.malformed || knobs.group_is_malformed) process::announce();
+    if (knobs.device_cap_is_mistyped()) process::announce();
     return knobs;
   }
   const KnobReading reading = read_knobs(environ);

@@ -30,6 +30,7 @@ MODES = {
     "off": Mode({"POOL": "off"}),
     "high-cap": Mode({"LIMIT": "1TiB", "HOST_LIMIT": "1TiB"}, ("oversized",)),
     "cap": Mode({"LIMIT": "1GiB"}, ("full-device", "oversized", "totals")),
+    "profiled": Mode({"STACKS": "16"}),
     "poison": Mode({"FILL": "poison"}, ("full-device",)),  # only to save time
     "arena": Mode({"POOL": "arena"}, _ARENA),
     "async-pool": Mode({"ASYNC": "pool"}, ("vendor-pool",)),

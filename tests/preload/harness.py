@@ -23,6 +23,15 @@ DEVICE_BYTES = 4 * GIB  # the simulators' default
 OK, INVALID_VALUE, OUT_OF_MEMORY = 0, 1, 2  # the same codes for both vendors
 TIMEOUT = 60
 
+# The start of a Python program that calls the CUDA driver, indented by four.
+DRIVER = """if True:
+    from ctypes import CDLL, byref, c_size_t, c_void_p
+    import time
+    cuda, out = CDLL("libcuda.so.1"), c_void_p()
+    cuda.cuInit(0)
+"""
+CONTEXT = "    cuda.cuDevicePrimaryCtxRetain(byref(out), 0), cuda.cuCtxSetCurrent(out)\n"
+
 # What the person running the tests may have set, and would change a result.
 _AMBIENT = re.compile(
     r"VRAMSHIM_|GPUSIM_|LD_PRELOAD|OMPI_|PMIX?_|MV2_|SLURM_|.*RANK$|.*_VISIBLE_DEVICES$"

@@ -101,6 +101,13 @@ def test_a_driver_that_cannot_be_loaded_is_named(cuda):
     assert str(cuda.folder) in found("note", section(output, "CUDA"))[0]
 
 
+def test_a_cap_for_a_device_that_is_not_there_is_a_problem(cuda):
+    two = {"GPUSIM_DEVICES": 2}
+    assert not found("PROBLEM", doctor(cuda, env=two, LIMIT="1=1G"))
+    output = doctor(cuda, env=two, LIMIT="0=1G,2=1G", code=PROBLEM)
+    assert "names device 2" in problem(output) and "end at 1" in problem(output)
+
+
 def test_the_defaults_shown_are_the_manuals(any_gpu):
     manual = re.findall(
         r"^\| `VRAMSHIM_(\w+)` \| `(.+?)`", (ROOT / "docs/knobs.md").read_text(), re.MULTILINE

@@ -5,7 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
-from harness import GIB, MIB, finish, steps
+from harness import CONTEXT, DRIVER, GIB, MIB, OUT_OF_MEMORY, finish, steps
 from jobs import background, wait_until
 
 
@@ -32,6 +32,14 @@ def test_the_drivers_refusal_says_how_much_others_hold(cuda):
         run = cuda.shimmed(steps(f"alloc a {512 * MIB}", f"alloc b {GIB}"), shared)
     assert run.said("the driver is out of memory; 512 MiB in use")
     assert run.said("not ours         3 GiB of the device's 4 GiB")
+
+
+def test_a_refusal_of_uncounted_managed_memory_gives_its_size(cuda):
+    program = f"""{DRIVER}{CONTEXT}
+    cuda.gpusim_fail(b"cuMemAllocManaged", 0, 2, {OUT_OF_MEMORY})
+    cuda.cuMemAllocManaged(byref(out), c_size_t(64 << 20), 1)"""
+    run = cuda.shimmed([Path(sys.executable), "-c", program], MANAGED="ignore")
+    assert run.said("refused 64 MiB") and not run.said("module")
 
 
 def caught_signals(pid):
@@ -61,11 +69,9 @@ def test_no_handler_is_installed_unasked(cuda):
 
 
 def test_the_programs_own_handler_is_still_called(cuda):
-    program = """if True:
-        import ctypes, signal
-        signal.signal(signal.SIGUSR1, lambda *_: print("handled=1"))
-        cuda, handle = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
-        cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(ctypes.byref(handle), 0)
-        cuda.cuCtxSetCurrent(handle), cuda.cuMemAlloc_v2(ctypes.byref(handle), ctypes.c_size_t(8))
-        signal.raise_signal(signal.SIGUSR1)"""
+    program = f"""{DRIVER}
+    import signal
+    signal.signal(signal.SIGUSR1, lambda *_: print("handled=1"))
+{CONTEXT}
+    cuda.cuMemAlloc_v2(byref(out), c_size_t(8)), signal.raise_signal(signal.SIGUSR1)"""
     assert cuda.shimmed([Path(sys.executable), "-c", program], SIGNAL="USR1")["handled"] == 1

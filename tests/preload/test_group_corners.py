@@ -1,11 +1,12 @@
 """Groups whose members differ in their caps, their devices or what they hold."""
 
+import os
 import sys
 from pathlib import Path
 
 import pytest
 
-from harness import CLI, GIB, MIB, OK, OUT_OF_MEMORY, execute, steps
+from harness import CLI, CONTEXT, DRIVER, GIB, MIB, OK, OUT_OF_MEMORY, execute, steps
 from jobs import background
 from members import group_fixture  # noqa: F401
 from nvml_harness import machine, script, shown
@@ -21,6 +22,18 @@ def test_a_helper_that_waits_for_one_device_does_not_hold_up_a_reset_of_another(
     assert group.start(cuda).ask("alloc", 800 * MIB) == OUT_OF_MEMORY
     holder.connection.settimeout(10)
     assert holder.ask("reset", 0) == OK
+
+
+def test_the_cache_makes_room_beside_the_claim_of_a_member_that_was_stopped(cuda, group):
+    stopped = group.start(cuda).do("alloc", 2 * MIB)
+    member = group.start(cuda, CACHE="max").cache(400 * MIB)
+    stopped.stop()
+    first_entry, asking = -4096 * 4608, 24  # of tracker/group/layout.h
+    with group.path.open("r+b") as file:
+        file.seek(first_entry + asking, os.SEEK_END)
+        file.write((500 * MIB).to_bytes(8, "little"))
+    assert member.ask("alloc", 150 * MIB) == OK
+    assert member.ask("alloc", 400 * MIB) == OUT_OF_MEMORY
 
 
 @pytest.mark.parametrize("cap", ["1GiB", "0=1GiB"])
@@ -76,15 +89,6 @@ def test_a_member_that_is_short_under_its_own_cap_leaves_its_peers_alone(cuda, g
 def test_per_process_says_that_it_does_not_leave_a_group(group):
     command = [CLI, "run", "--limit", "1GiB", "--per-process", "--", "true"]
     assert group.name in execute(command, {"VRAMSHIM_GROUP": group.name}).err
-
-
-DRIVER = """if True:
-    from ctypes import CDLL, byref, c_size_t, c_void_p
-    import time
-    cuda, out = CDLL("libcuda.so.1"), c_void_p()
-    cuda.cuInit(0)
-"""
-CONTEXT = "    cuda.cuDevicePrimaryCtxRetain(byref(out), 0), cuda.cuCtxSetCurrent(out)\n"
 
 
 def test_asking_a_devices_size_joins_nothing(cuda, group):

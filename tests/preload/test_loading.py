@@ -136,6 +136,11 @@ def test_a_bypassed_cap_is_reported(gpu):
     assert len(run.messages) == len(run.said("bypass")) == 1
 
 
+def test_a_bypassed_hami_cap_on_any_device_is_reported(any_gpu):
+    run = any_gpu.shimmed(plugin(any_gpu, "deepbind"), {"CUDA_DEVICE_MEMORY_LIMIT_1": "1g"})
+    assert len(run.said("bypass")) == 1
+
+
 def test_a_bypass_without_a_cap_is_silent(any_gpu):
     assert not any_gpu.shimmed(plugin(any_gpu, "deepbind")).messages
 

@@ -21,6 +21,7 @@ MODES = [
 ] + [
     {"POOL": "blocks", "ASYNC": "pool", "FREE": "wait", "LIMIT": "48MiB"},
     {"GROW": "4MiB", "ASYNC": "pool", "FREE": "async", "LIMIT": "48MiB"},
+    {"POOL": "blocks", "ASYNC": "pool", "FREE": "wait", "STACKS": "8"},
 ]
 every_mode = pytest.mark.parametrize("mode", MODES, ids=lambda mode: "-".join(mode.values()))
 

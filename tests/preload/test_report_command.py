@@ -224,7 +224,7 @@ def test_says_when_there_are_no_stacks_or_no_events(tmp_path):
     assert "VRAMSHIM_STACKS" in part(text, "Note")
     assert rows(text, "Held at the peak") == [Row("1 MiB", 1, ["[no stack]"])]
     empty = Story().save(tmp_path / "empty.trace")
-    assert "No GPU memory" in report(empty, "--html", "a", "--pprof", "b", cwd=tmp_path).out
+    assert "holds no allocation" in report(empty, "--html", "a", "--pprof", "b", cwd=tmp_path).out
 
 
 def test_names_stay_text(tmp_path):

@@ -152,3 +152,11 @@ def test_relative_paths_stay_put_when_the_program_moves(tmp_path):
     assert f"VRAMSHIM_STATS={tmp_path}/100%%p/s.json" in lines
     assert f"VRAMSHIM_TRACE={tmp_path}/100%%p/vramshim.%p.trace" in lines
     assert f"VRAMSHIM_GROUP={folder}/shared" in lines
+
+
+def test_a_warning_is_given_once_and_a_later_slip_still_gets_its_own(any_gpu):
+    script = steps("setenv VRAMSHIM_POOOL off", f"alloc a {MIB}")
+    run = launch(any_gpu, [], script, {"VRAMSHIM_LIMT": "1G", "CUDA_DEVICE_MEMORY_LIMIT": "1g"})
+    for warning in ("VRAMSHIM_LIMT is not", "VRAMSHIM_LIMIT is unset", "VRAMSHIM_POOOL is not"):
+        assert run.err.count(warning) == 1
+    assert run.err.count("is not a setting") == 2

@@ -88,6 +88,13 @@ def test_a_refusal_names_the_caller_and_the_holders(any_gpu, scenario):
     ]
 
 
+def test_a_reused_block_is_its_new_owners_by_the_same_stack_as_a_miss(gpu):
+    run = profile(gpu, owners(gpu, "reuse"))
+    assert run.said("cache hits       60")
+    ((amount, frames),) = holders(run)
+    assert (amount, frames[1]) == ("4 MiB in 2 allocations", cpp("reuse(char**)", "kept"))
+
+
 def test_a_reset_does_not_hide_a_leak(any_gpu):
     assert holders(profile(any_gpu, owners(any_gpu, "reset")))[0][0] == "48 MiB in 3 allocations"
 

@@ -99,6 +99,13 @@ void leak(char**) {
   after_call = 0;
 }
 
+// The first that it keeps is a hit, and the second a miss.
+[[gnu::noinline]] void reuse(char** /*unused*/) {
+  for (int round = 0; round < 3; ++round) after_call = gpu.free(take(2 * mib));
+  const volatile int count = 2;  // so that both come from one call
+  for (int kept = 0; kept < count; ++kept) take(2 * mib);  // kept
+}
+
 void refuse(char** arguments) {
   leak(arguments);
   say("refused", model::Layer<double>::grow(1024 * mib) == nullptr);  // doubles
@@ -272,6 +279,7 @@ int main(int count, char** arguments) {
     void (*run)(char**);
   } scenarios[] = {{"leak", leak},
                    {"refuse", refuse},
+                   {"reuse", reuse},
                    {"small-stack", small_stack},
                    {"reset", reset},
                    {"deep", deep},

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string_view>
 
 namespace vramshim {
@@ -19,6 +20,17 @@ struct Digest {
   }
   Digest& add(std::string_view bytes) { return add(std::hash<std::string_view>()(bytes)); }
   Digest& add_address(const void* address) { return add(reinterpret_cast<uintptr_t>(address)); }
+
+  // In two chains, since each step must wait for the one before it.
+  Digest& add_addresses(std::span<void* const> addresses) {
+    Digest other;
+    for (size_t i = 1; i < addresses.size(); i += 2) {
+      add_address(addresses[i - 1]);
+      other.add_address(addresses[i]);
+    }
+    if (addresses.size() % 2 == 1) add_address(addresses.back());
+    return add(addresses.size()).add(other.value);
+  }
 };
 
 template <class Value, size_t bucket_count>

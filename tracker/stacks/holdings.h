@@ -27,8 +27,14 @@ class Holdings {
     for (const Page* page : pages_) delete page;
   }
 
+  // With thousands of stacks, a stack's figures are seldom in the processor's cache.
+  void prefetch(StackId stack) const {
+    if (const Page* page = page_of(stack))
+      __builtin_prefetch(&page->live[stack % stacks_per_page], 1);
+  }
+
   void add(StackId stack, size_t bytes) {
-    Page* page = pages_[stack / stacks_per_page].load(std::memory_order_relaxed);
+    Page* page = page_of(stack);
     if (page == nullptr) [[unlikely]] {
       page = add_page(stack);
     }
@@ -36,7 +42,7 @@ class Holdings {
   }
 
   void remove(StackId stack, size_t bytes, Ending ending) {
-    Page* page = pages_[stack / stacks_per_page].load(std::memory_order_relaxed);
+    Page* page = page_of(stack);
     if (page == nullptr) return;
     page->live[stack % stacks_per_page].add(-bytes, -1);
     if (ending == Ending::abandoned) page->abandoned[stack % stacks_per_page].add(bytes, 1);
@@ -63,6 +69,9 @@ class Holdings {
     std::array<Balance, stacks_per_page> abandoned;
   };
 
+  Page* page_of(StackId stack) const {
+    return pages_[stack / stacks_per_page].load(std::memory_order_relaxed);
+  }
   Page* add_page(StackId stack);
 
   std::array<std::atomic<Page*>, most_stacks / stacks_per_page + 1> pages_{};

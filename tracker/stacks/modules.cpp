@@ -1,5 +1,6 @@
 #include "tracker/stacks/modules.h"
 
+#include <dlfcn.h>
 #include <link.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,11 +11,11 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "base/loader.h"
 #include "base/log.h"
 #include "base/run.h"
 #include "base/unnoticed.h"
 #include "tracker/stacks/digest_table.h"
-#include "tracker/stacks/look_up.h"
 
 namespace vramshim {
 namespace {
@@ -168,7 +169,7 @@ std::optional<uint32_t> module_era() {
 int close_library(void* handle) {
   static constinit std::atomic<int (*)(void*)> next_dlclose = nullptr;
   auto* close = next_dlclose.load();
-  if (close == nullptr && look_up(close, RTLD_NEXT, "dlclose")) next_dlclose = close;
+  if (close == nullptr && find_symbol(close, RTLD_NEXT, "dlclose")) next_dlclose = close;
 
   ++libraries_closing;
   const int result = close(handle);

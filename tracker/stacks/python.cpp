@@ -1,11 +1,13 @@
 #include "tracker/stacks/python.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <cstring>
 #include <memory>
 
+#include "base/loader.h"
 #include "base/log.h"
-#include "tracker/stacks/look_up.h"
 #include "tracker/stacks/python_layouts.h"
 
 namespace vramshim {
@@ -128,7 +130,7 @@ void walk_python(const Running& running, const EvaluatedAt& evaluated_at) {
 const PythonLayout* layout_of(std::string_view release) {
   // Free-threaded and reference-tracing builds have larger objects, and something else here.
   PythonData object_type = nullptr;
-  if (!look_up(object_type, RTLD_DEFAULT, "PyBaseObject_Type") ||
+  if (!find_symbol(object_type, RTLD_DEFAULT, "PyBaseObject_Type") ||
       member<size_t>(object_type, PythonLayout::basic_size) != PythonLayout::object_header ||
       release.find_first_not_of("0123456789.+") != release.npos) {
     return nullptr;
@@ -143,18 +145,18 @@ const PythonLayout* layout_of(std::string_view release) {
 
 void start_python() {
   const char* (*version_text)() = nullptr;
-  if (!look_up(version_text, RTLD_DEFAULT, "Py_GetVersion")) return;
+  if (!find_symbol(version_text, RTLD_DEFAULT, "Py_GetVersion")) return;
   const std::string_view version = version_text();
   const std::string_view release = version.substr(0, version.find(' '));
   const PythonLayout* layout = layout_of(release);
   auto found = std::make_unique<Interpreter>();
   if (layout != nullptr &&
-      look_up(found->this_thread, RTLD_DEFAULT, "PyGILState_GetThisThreadState") &&
-      look_up(found->is_finalizing, RTLD_DEFAULT,
-              layout->minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing") &&
-      look_up(found->line_at, RTLD_DEFAULT, "PyCode_Addr2Line") &&
-      look_up(found->code_type, RTLD_DEFAULT, "PyCode_Type") &&
-      look_up(found->evaluate, RTLD_DEFAULT, "_PyEval_EvalFrameDefault")) {
+      find_symbol(found->this_thread, RTLD_DEFAULT, "PyGILState_GetThisThreadState") &&
+      find_symbol(found->is_finalizing, RTLD_DEFAULT,
+                  layout->minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing") &&
+      find_symbol(found->line_at, RTLD_DEFAULT, "PyCode_Addr2Line") &&
+      find_symbol(found->code_type, RTLD_DEFAULT, "PyCode_Type") &&
+      find_symbol(found->evaluate, RTLD_DEFAULT, "_PyEval_EvalFrameDefault")) {
     found->layout = *layout;
     cpython = found.release();
     return;

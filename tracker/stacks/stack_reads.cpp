@@ -8,8 +8,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/loader.h"
 #include "base/units.h"
-#include "tracker/stacks/look_up.h"
 
 #ifdef __aarch64__
 #define VRAMSHIM_UNWIND_TARGET "aarch64"
@@ -78,8 +78,8 @@ void with_standard_descriptors_taken(const auto& step) {
 bool take_over_stack_reads(void* libunwind) {
   UnwindAccessors* (*accessors_of)(void* space) = nullptr;
   void** local_space = nullptr;
-  if (!look_up(accessors_of, libunwind, "_U" VRAMSHIM_UNWIND_TARGET "_get_accessors") ||
-      !look_up(local_space, libunwind, "_UL" VRAMSHIM_UNWIND_TARGET "_local_addr_space")) {
+  if (!find_symbol(accessors_of, libunwind, "_U" VRAMSHIM_UNWIND_TARGET "_get_accessors") ||
+      !find_symbol(local_space, libunwind, "_UL" VRAMSHIM_UNWIND_TARGET "_local_addr_space")) {
     return false;
   }
   with_standard_descriptors_taken([&] {

@@ -137,7 +137,7 @@ bool stacks_are_on() { return stack_store != nullptr; }
                               : std::min(store->depth + store->own_frames, most_native_frames);
     void* buffer[most_native_frames];
     const auto addresses = unwind({buffer, wanted}, era == 0U);
-    for (const void* address : addresses) sighting.add_address(address);
+    sighting.add_addresses(addresses);
     if (const auto seen = era ? store->sightings.find(sighting) : std::nullopt) return *seen;
 
     const std::optional<StackId> stack = first_sighting(*store, addresses, wanted, has_python);

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/descriptor.h"
+#include "base/loader.h"
 #include "tracker/stacks/function_names.h"
-#include "tracker/stacks/look_up.h"
 
 namespace vramshim {
 
@@ -30,7 +30,7 @@ struct SymbolReader::Libdw {
   bool load() {
     void* library = load_privately("libdw.so.1");
     bool complete = library != nullptr;
-#define VRAMSHIM_LOOK_UP(name) complete = complete && look_up(name, library, #name);
+#define VRAMSHIM_LOOK_UP(name) complete = complete && find_symbol(name, library, #name);
     VRAMSHIM_LIBDW_FUNCTIONS(VRAMSHIM_LOOK_UP)
 #undef VRAMSHIM_LOOK_UP
     // This one only looks under /usr/lib/debug. The standard one may ask a debuginfod server.

@@ -1,10 +1,11 @@
 #include "tracker/stacks/unwinder.h"
 
+#include <dlfcn.h>
 #include <unwind.h>
 
 #include "base/function_ref.h"
+#include "base/loader.h"
 #include "base/log.h"
-#include "tracker/stacks/look_up.h"
 #include "tracker/stacks/stack_reads.h"
 
 namespace vramshim {
@@ -27,8 +28,11 @@ void for_each_call(size_t most, FunctionRef<void(const NativeCall&)> visit) {
 }  // namespace
 
 bool start_unwinder() {
+  // libunwind frees a thread's cache after ThreadSanitizer has let go of the thread, and crashes
+  // it.
+  if (find_symbol(RTLD_DEFAULT, "__tsan_init") != nullptr) return true;
   void* library = load_privately("libunwind.so.8");
-  if (library != nullptr && look_up(quick_backtrace, library, "unw_backtrace") &&
+  if (library != nullptr && find_symbol(quick_backtrace, library, "unw_backtrace") &&
       take_over_stack_reads(library)) {
     return true;
   }
@@ -39,7 +43,7 @@ bool start_unwinder() {
 }
 
 std::span<void*> unwind(std::span<void*> buffer, bool quickly) {
-  if (quickly) {
+  if (quickly && quick_backtrace != nullptr) {
     stack_reads = {.caller_frame = __builtin_frame_address(0)};
     const int found = quick_backtrace(buffer.data(), static_cast<int>(buffer.size()));
     stack_reads = {};

@@ -26,17 +26,15 @@ void define_device(RecordWriter& records, const DeviceIdentity& device) {
   records.add(RecordType::device, body.number(device.total_bytes));
 }
 
-uint32_t StackNumbers::define(StackId stack, RecordWriter& records) {
-  const auto frames = frames_of(stack);
+void StackDefinitions::define_next(RecordWriter& records) {
+  const auto frames = frames_of(++defined_);
   Body body;
   body.number(frames.size());
   for (const vramshim::Frame& frame : frames) body.number(frame_number(frame, records));
   records.add(RecordType::stack, body);
-  if (stack >= stacks_.size()) stacks_.resize(stack + 1);
-  return stacks_[stack] = ++stack_count_;
 }
 
-uint32_t StackNumbers::frame_number(const vramshim::Frame& frame, RecordWriter& records) {
+uint32_t StackDefinitions::frame_number(const vramshim::Frame& frame, RecordWriter& records) {
   const PythonLine* python = frame.python;
   const FrameKey key = python ? FrameKey(python, 0) : FrameKey(frame.module, frame.address);
   const auto [entry, is_new] = frames_.try_emplace(key, frames_.size());
@@ -50,7 +48,7 @@ uint32_t StackNumbers::frame_number(const vramshim::Frame& frame, RecordWriter& 
   return entry->second;
 }
 
-uint32_t StackNumbers::module_number(const vramshim::Module* module, RecordWriter& records) {
+uint32_t StackDefinitions::module_number(const vramshim::Module* module, RecordWriter& records) {
   const size_t number = std::ranges::find(modules_, module) - modules_.begin();
   if (number == modules_.size()) {
     modules_.push_back(module);

@@ -14,12 +14,14 @@ namespace vramshim::trace {
 void define_process(RecordWriter& records, Nanoseconds start, Nanoseconds run_start);
 void define_device(RecordWriter& records, const DeviceIdentity& device);
 
-// A trace numbers stacks, frames and modules in the order in which it first needs them.
-class StackNumbers {
+// A trace numbers stacks as the process does, and frames and modules in the order in which it first
+// needs them.
+class StackDefinitions {
  public:
-  uint32_t number_of(StackId stack, RecordWriter& records) {
-    const bool is_known = stack < stacks_.size() && stacks_[stack] != 0;
-    return is_known ? stacks_[stack] : stack == no_stack ? 0 : define(stack, records);
+  void define_up_to(StackId stack, RecordWriter& records) {
+    while (defined_ < stack) [[unlikely]] {
+      define_next(records);
+    }
   }
 
  private:
@@ -31,12 +33,11 @@ class StackNumbers {
     }
   };
 
-  uint32_t define(StackId stack, RecordWriter& records);
+  void define_next(RecordWriter& records);
   uint32_t frame_number(const vramshim::Frame& frame, RecordWriter& records);
   uint32_t module_number(const vramshim::Module* module, RecordWriter& records);
 
-  std::vector<uint32_t> stacks_;  // by StackId; 0 until it is written
-  uint32_t stack_count_ = 0;
+  StackId defined_ = no_stack;
   tsl::robin_map<FrameKey, uint32_t, FrameHash> frames_;
   std::vector<const vramshim::Module*> modules_{nullptr};
 };

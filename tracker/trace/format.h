@@ -1,7 +1,9 @@
 // What the writer and the reader of traces agree on. docs/trace-format.md describes it.
 #pragma once
 
+#include <bit>
 #include <cstdint>
+#include <cstring>
 #include <string_view>
 
 #include "base/units.h"
@@ -42,8 +44,9 @@ constexpr size_t check_bytes = 2;
 // FNV-1a over all records so far, so that a lost or repeated record shows as well as a changed one.
 class RunningCheck {
  public:
+  void add(char byte) { hash_ = (hash_ ^ static_cast<uint8_t>(byte)) * 16777619U; }
   void add(std::string_view bytes) {
-    for (const char byte : bytes) hash_ = (hash_ ^ static_cast<uint8_t>(byte)) * 16777619U;
+    for (const char byte : bytes) add(byte);
   }
   uint16_t value() const { return hash_ >> 16; }
 
@@ -56,6 +59,22 @@ inline char* put_number(char* at, uint64_t number) {
   for (; number >= 0x80; number >>= 7) *at++ = static_cast<char>(number | 0x80);
   *at++ = static_cast<char>(number);
   return at;
+}
+
+// The same, without a branch on its length, which a processor cannot predict. It may write zeros
+// after the number, within `longest_number` bytes.
+inline char* put_unpredictable_number(char* at, uint64_t number) {
+  static_assert(std::endian::native == std::endian::little);
+  if (number >> 56 != 0) [[unlikely]] {
+    return put_number(at, number);
+  }
+  const unsigned continued = (std::bit_width(number | 1) - 1) * 37 >> 8;  // divides by 7
+  number = (number & 0x000000000fffffff) | (number & 0x00fffffff0000000) << 4;
+  number = (number & 0x00003fff00003fff) | (number & 0x0fffc0000fffc000) << 2;
+  number = (number & 0x007f007f007f007f) | (number & 0x3f803f803f803f80) << 1;
+  number |= 0x8080808080808080 & ((uint64_t{1} << 8 * continued) - 1);
+  std::memcpy(at, &number, sizeof number);
+  return at + continued + 1;
 }
 
 // Zigzag: a small step in either direction is a small number.

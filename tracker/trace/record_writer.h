@@ -62,13 +62,14 @@ class RecordWriter {
   void store(char* record, RecordType type, std::string_view body) {
     char* at = put_number(record + 1, body.size());
     const char type_byte = static_cast<char>(type);
-    check_.add({&type_byte, 1});
-    check_.add({record + 1, at});
-    check_.add(body);
+    RunningCheck check = check_;  // a copy, which no store of a char can alias
+    check.add(type_byte);
+    check.add({record + 1, at});
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    at += body.copy(at, body.size());
-    *at++ = static_cast<char>(check_.value());
-    *at++ = static_cast<char>(check_.value() >> 8);
+    for (const char byte : body) check.add(*at++ = byte);
+    *at++ = static_cast<char>(check.value());
+    *at++ = static_cast<char>(check.value() >> 8);
+    check_ = check;
     __atomic_store_n(record, type_byte, __ATOMIC_RELEASE);
     file_.advance(at - record);
   }

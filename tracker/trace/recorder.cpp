@@ -27,17 +27,17 @@ uint64_t cap_field(size_t cap) { return cap + 1; }
 void Recorder::add(RecordType type, const Account& account, const Allocation& allocation,
                    StreamId stream) {
   const size_t device = device_number(account);
-  const uint32_t stack = stacks_.number_of(allocation.stack, records_);
+  stacks_.define_up_to(allocation.stack, records_);
   const uint64_t step = step_between(std::exchange(address_, allocation.base), allocation.base);
-  write_event(type, device, allocation.kind, stream, {step, allocation.requested, stack});
+  write_event(type, device, allocation.kind, stream, step, allocation.requested, allocation.stack);
 }
 
 void Recorder::add(const Refusal& refusal) {
   const size_t device = device_number(*refusal.account);
-  const uint32_t stack = stacks_.number_of(refusal.stack, records_);
-  write_event(RecordType::refusal, device, refusal.kind, refusal.stream,
-              {refusal.asked, stack, refusal.by_cap, cap_field(refusal.account->ledger.cap()),
-               refusal.not_ours ? *refusal.not_ours + 1 : 0});
+  stacks_.define_up_to(refusal.stack, records_);
+  write_event(RecordType::refusal, device, refusal.kind, refusal.stream, refusal.asked,
+              refusal.stack, refusal.by_cap, cap_field(refusal.account->ledger.cap()),
+              refusal.not_ours ? *refusal.not_ours + 1 : 0);
 }
 
 // A device enters the trace with its first allocation or refusal, or by holding memory. Only the
@@ -80,12 +80,13 @@ void Recorder::write_ledger(size_t device) {
   auto& [account, reserved, cap] = devices_[device];
   reserved = account->ledger.reserved();
   cap = account->ledger.cap();
-  write_event(RecordType::ledger, device, Kind::device, stream_, {reserved, cap_field(cap)});
+  write_event(RecordType::ledger, device, Kind::device, stream_, reserved, cap_field(cap));
 }
 
-inline void Recorder::write_event(RecordType type, size_t device, Kind kind, StreamId stream,
-                                  std::initializer_list<uint64_t> fields) {
-  constexpr size_t most_numbers = 4 + 5;
+template <class... Fields>
+[[gnu::always_inline]] inline void Recorder::write_event(RecordType type, size_t device, Kind kind,
+                                                         StreamId stream, Fields... fields) {
+  constexpr size_t most_numbers = 4 + sizeof...(fields);
   std::array<char, 1 + most_numbers * longest_number> body;
   auto flags = static_cast<uint8_t>(kind);
 
@@ -103,7 +104,7 @@ inline void Recorder::write_event(RecordType type, size_t device, Kind kind, Str
     flags |= new_stream;
     at = put_number(at, step_between(std::exchange(stream_, stream), stream));
   }
-  for (const uint64_t field : fields) at = put_number(at, field);
+  ((at = put_unpredictable_number(at, fields)), ...);
   body[0] = static_cast<char>(flags);
   records_.add(type, {body.data(), at});
 }

@@ -31,14 +31,14 @@ class Recorder {
   size_t device_number(const Account& account);
   void add_device(const Account& account);
   void write_ledger(size_t device);
-  void write_event(RecordType type, size_t device, Kind kind, StreamId stream,
-                   std::initializer_list<uint64_t> fields);
+  template <class... Fields>
+  void write_event(RecordType type, size_t device, Kind kind, StreamId stream, Fields... fields);
 
   const ReportFile place_;
   const Nanoseconds start_ = now(CLOCK_REALTIME);
   bool has_begun_ = false;
   RecordWriter records_;
-  StackNumbers stacks_;
+  StackDefinitions stacks_;
   std::vector<Device> devices_;
 
   // Of the event before.

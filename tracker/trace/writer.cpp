@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "base/log.h"
+#include "base/spin_lock.h"
 #include "base/unnoticed.h"
 #include "tracker/trace/recorder.h"
 
@@ -12,7 +13,7 @@ namespace vramshim {
 namespace {
 
 // Guards the recorder. It comes after all our other locks; the file grows under it.
-constinit std::mutex recorder_mutex;
+constinit SpinLock recorder_lock;
 constinit std::atomic<trace::Recorder*> current_recorder = nullptr;
 
 [[gnu::cold]] void give_up_tracing(trace::Recorder& recorder, const char* cause) {
@@ -29,7 +30,7 @@ constinit std::atomic<trace::Recorder*> current_recorder = nullptr;
 template <class Step>
 void with_recorder(const Step& step) {
   if (current_recorder.load(std::memory_order_relaxed) == nullptr) return;
-  const std::lock_guard lock(recorder_mutex);
+  const std::lock_guard lock(recorder_lock);
   trace::Recorder* recorder = current_recorder;
   try {
     if (recorder != nullptr) step(*recorder);
@@ -40,7 +41,7 @@ void with_recorder(const Step& step) {
 
 // A child forked before the first event is still free to write a trace of its own.
 void leave_trace_to_parent() {
-  const std::unique_lock lock(recorder_mutex, std::try_to_lock);
+  const std::unique_lock lock(recorder_lock, std::try_to_lock);
   const trace::Recorder* recorder = current_recorder;
   if (!lock || (recorder != nullptr && recorder->has_begun())) current_recorder = nullptr;
 }
@@ -81,7 +82,7 @@ void finish_trace() {
   if (recorder == nullptr) return;
   const Unnoticed unnoticed;
   for (int tries = 0; tries < 200; ++tries) {
-    if (const std::unique_lock lock(recorder_mutex, std::try_to_lock); lock) {
+    if (const std::unique_lock lock(recorder_lock, std::try_to_lock); lock) {
       return recorder->close(trace::RecordType::finished);
     }
     sleep_for(millisecond);

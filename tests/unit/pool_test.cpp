@@ -1,0 +1,73 @@
+// The pool over a stand-in device, for what no simulator can bring about.
+#include "pool/pool.h"
+
+#include <cstdlib>
+#include <functional>
+#include <new>
+
+#include "base/log.h"
+#include "pool/seat.h"
+#include "tests/unit/catch.h"
+
+using namespace vramshim;
+
+namespace {
+
+bool host_memory_is_out = false;
+
+struct StandIn final : Context {
+  std::function<void()> on_evict = [] {};
+
+  Status evict(Address /*base*/, Kind /*kind*/) override { return on_evict(), success; }
+  std::optional<DeviceMemory> memory() override { return DeviceMemory{4 * GiB, 4 * GiB}; }
+  Status record_event(void*& /*event*/, void* /*stream*/) override { return not_supported; }
+  Status query_event(void* /*event*/) override { return not_supported; }
+  bool fence_all_streams(Fence& /*fence*/) override { return false; }
+  Status synchronize() override { return success; }
+};
+
+Pool pool_capped_at(size_t cap) {
+  const DeviceIdentity device{"cuda", 0, "GPU-0", "stand-in", 4 * GiB};
+  return {device, cap, policy_for({}, device, cuda_rounding)};
+}
+
+}  // namespace
+
+void* operator new(size_t bytes) {
+  void* memory = host_memory_is_out ? nullptr : std::malloc(bytes);
+  if (memory == nullptr) throw std::bad_alloc();
+  return memory;
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
+
+TEST_CASE("a block that is freed when host memory is out can still be given back") {
+  StandIn device;
+  Pool pool = pool_capped_at(GiB);
+  Grant grant;
+  const auto obtain = [](size_t, Grant& made) { return made.base = GiB, success; };
+  REQUIRE(pool.allocate({&device, Kind::device, 2 * MiB, obtain}, grant) == success);
+  Seat<false> seat(pool, device);
+  Block* block = seat.claim(grant.base);
+  REQUIRE(block != nullptr);
+
+  host_memory_is_out = true;
+  seat.cache(*block);
+  host_memory_is_out = false;
+  CHECK(pool.account.totals().live == 0);
+  CHECK(pool.release(std::nullopt) == 2 * MiB);
+  CHECK(pool.account.ledger.reserved() == 0);
+}
+
+TEST_CASE("a pitched block that outgrows its estimate stays promised until it is given back") {
+  StandIn device;
+  Pool pool = pool_capped_at(10 * MiB);
+  size_t promised_meanwhile = 0;
+  device.on_evict = [&] { promised_meanwhile = pool.account.ledger.promised(); };
+  Grant grant;
+  const auto obtain = [](size_t, Grant& made) { return made = {GiB, 1024, 16 * MiB}, success; };
+  set_log_level(LogLevel::off);
+  CHECK(pool.allocate({&device, Kind::pitched, 8 * MiB, obtain}, grant) == out_of_memory);
+  CHECK(promised_meanwhile == 8 * MiB);
+  CHECK(pool.account.ledger.promised() == 0);
+}
