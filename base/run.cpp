@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstdlib>
@@ -38,6 +39,16 @@ std::optional<int> launcher_rank() {
     if (const auto rank = number_from_environment<int>(variable)) return rank;
   }
   return std::nullopt;
+}
+
+bool any_variable_starts_with(std::initializer_list<std::string_view> names) {
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const auto is_start = [&](std::string_view name) {
+      return **entry == name[0] && std::string_view(*entry).starts_with(name);
+    };
+    if (std::ranges::any_of(names, is_start)) return true;
+  }
+  return false;
 }
 
 std::string host_name() {

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/clock.h"
@@ -17,6 +18,9 @@ Nanoseconds join_run();
 
 // The MPI or Slurm rank.
 std::optional<int> launcher_rank();
+
+// Much quicker than reading the knobs, which every process would pay for.
+bool any_variable_starts_with(std::initializer_list<std::string_view> names);
 
 std::string host_name();
 std::vector<std::string> command_line();

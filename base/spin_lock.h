@@ -1,4 +1,5 @@
-// For sections of a few dozen instructions, where a mutex would cost as much as the work.
+// For sections that are mostly a few dozen instructions, where a mutex would cost as much as the
+// work.
 #pragma once
 
 #include <sched.h>
@@ -6,6 +7,7 @@
 #include <atomic>
 
 #include "base/clock.h"
+#include "base/unnoticed.h"
 
 namespace vramshim {
 
@@ -28,6 +30,7 @@ class SpinLock {
         return;
       }
       if (tries > 1100) {
+        const Unnoticed unnoticed;
         sleep_for(20 * microsecond);
       } else if (tries > 1000) {
         sched_yield();

@@ -13,7 +13,7 @@ size_t Allowance::bytes(size_t peak_used) const {
   return fixed_.value_or(std::min(base_ + grown_, ceiling(peak_used)));
 }
 
-void Allowance::note_given_back(size_t size, Miss why, Nanoseconds time) {
+void Allowance::note_given_back(size_t size, Miss why, Nanoseconds time) try {
   if (departed_.size() >= most_sizes_remembered) departed_.clear();
   Departed& departed = departed_[size];
   if (time - departed.last > regret_window) departed.recent = 0;
@@ -21,6 +21,8 @@ void Allowance::note_given_back(size_t size, Miss why, Nanoseconds time) {
   if (why == Miss::evicted) ++departed.recent;
   departed.last = time;
   departed.why = why;
+} catch (
+    const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): its miss will pass for a new size
 }
 
 Miss Allowance::explain_miss(const Fit& fit, size_t peak_used, Nanoseconds time) {

@@ -1,5 +1,7 @@
 #include "pool/bins.h"
 
+#include "base/inside_shim.h"
+
 namespace vramshim {
 
 Block* Bins::smallest_from(size_t size) {
@@ -23,6 +25,7 @@ Bins::Bin& Bins::look_up(size_t size) {
 }
 
 Bins::Bin& Bins::open_bin(size_t size) try {
+  const InsideShim inside;  // a seat comes here without
   Bin* bin = &look_up(size);
   if (bin == &no_bin_) {
     if (by_size_.size() >= sweep_at_) sweep_empty_bins();

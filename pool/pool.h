@@ -60,7 +60,8 @@ class Pool {
   // Counts and explains it. `allocate` does so for its own.
   void note_refusal(Context& context, Refusal refusal);
 
-  // A free starts with a claim. If the sighting is live, exactly one of the next five ends it.
+  // A free starts with a claim. If the sighting is live, exactly one of the next five ends it,
+  // even if host memory is out.
   Sighting claim(Address address, bool interior_frees);
   Sighting claim_handle(Kind kind, Address handle);
   void unclaim(const Sighting& claim);
@@ -129,7 +130,8 @@ class Pool {
 
   Status make_room(Attempt& attempt);
   bool trim_vendor_pools(Attempt& attempt);
-  Victim take_victim(Heap& heap, Block& block);
+  void take_victim(Victims& victims, Heap& heap, Block& block);
+  void put_back(const Victim& victim);
   void take_idle(Victims& victims, size_t bytes);
   void take_all_idle(Victims& victims);
   void take_pending(Victims& victims, size_t bytes);

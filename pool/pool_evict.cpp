@@ -4,11 +4,27 @@
 
 namespace vramshim {
 
-Pool::Victim Pool::take_victim(Heap& heap, Block& block) {
+void Pool::take_victim(Victims& victims, Heap& heap, Block& block) {
+  try {
+    victims.push_back({&heap, &block});
+  } catch (const std::bad_alloc&) {
+    for (const Victim& victim : victims) put_back(victim);
+    throw;
+  }
   heap.stock.remove(block);
   heap.records.index.erase(block);
   evicting_ += block.size;
-  return {&heap, &block};
+}
+
+void Pool::put_back(const Victim& victim) {
+  const auto [heap, block] = victim;
+  evicting_ -= block->size;
+  heap->records.index.insert(*block);
+  if (block->fence.is_empty()) {
+    heap->stock.add_idle(*block);
+  } else {
+    heap->stock.add_deferred(*block, std::move(block->fence));
+  }
 }
 
 // Each block given back may cost a miss, whatever its size, and the oldest are the least likely to.
@@ -32,14 +48,14 @@ void Pool::take_idle(Victims& victims, size_t bytes) {
     std::ranges::pop_heap(weighed, {}, weight);
     const auto [heap, block] = weighed.back().second;
     taken += block->size;
-    victims.push_back(take_victim(*heap, *block));
+    take_victim(victims, *heap, *block);
   }
 }
 
 void Pool::take_all_idle(Victims& victims) {
   for (const auto& heap : heaps_) {
-    while (Block* block = heap->stock.oldest_idle()) victims.push_back(take_victim(*heap, *block));
-    while (Block* chunk = heap->stock.free_chunk()) victims.push_back(take_victim(*heap, *chunk));
+    while (Block* block = heap->stock.oldest_idle()) take_victim(victims, *heap, *block);
+    while (Block* chunk = heap->stock.free_chunk()) take_victim(victims, *heap, *chunk);
   }
 }
 
@@ -55,7 +71,7 @@ void Pool::take_pending(Victims& victims, size_t bytes) {
         chosen.push_back(&block);
       }
     });
-    for (Block* block : chosen) victims.push_back(take_victim(*heap, *block));
+    for (Block* block : chosen) take_victim(victims, *heap, *block);
   }
 }
 
@@ -69,26 +85,21 @@ Status Pool::evict(const Victims& victims, Exclusive& lock, size_t* freed) {
     const Nanoseconds spent = now() - start;
     lock.lock();
     account.tally.driver_nanoseconds += spent;
-    evicting_ -= block->size;
-    if (status == success) {
-      if (freed != nullptr) *freed += block->size;
-      allowance_.note_given_back(block->size, Miss::evicted, policy.clock());
-      note_given_back(*block);
-      heap->records.destroy(*block);
+    if (status != success) {
+      result = status;
+      put_back({heap, block});
       continue;
     }
-    result = status;
-    heap->records.index.insert(*block);
-    if (block->fence.is_empty()) {
-      heap->stock.add_idle(*block);
-    } else {
-      heap->stock.add_deferred(*block, std::move(block->fence));
-    }
+    evicting_ -= block->size;
+    if (freed != nullptr) *freed += block->size;
+    allowance_.note_given_back(block->size, Miss::evicted, policy.clock());
+    note_given_back(*block);
+    heap->records.destroy(*block);
   }
   return result;
 }
 
-void Pool::trim(Context& waited_for) {
+void Pool::trim(Context& waited_for) try {
   const std::shared_lock lifetimes(context_lifetimes());
   const CaptureGate::Pass pass;
   if (!pass) return;
@@ -120,7 +131,7 @@ void Pool::trim(Context& waited_for) {
     if (is_unused) allowance_.shrink(block.size);
     if (block.shelf->context == &waited_for) {
       excess = minus_or_zero(excess, block.size);
-      victims.push_back(take_victim(*oldest.heap, block));
+      take_victim(victims, *oldest.heap, block);
     } else if (is_unused) {
       // As if new, or its age would bring every later free here.
       stock.remove(block);
@@ -128,6 +139,7 @@ void Pool::trim(Context& waited_for) {
     }
   }
   evict(victims, lock);
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): a later free will trim
 }
 
 }  // namespace vramshim

@@ -28,8 +28,8 @@ class Pool::Exclusive {
 struct Pool::Attempt {
   Request request;
   int vendor_trims = 0;
-  bool has_emptied_cache = false;
-  bool exact = false;  // the rounded size was refused
+  bool yields_to_peers = false;  // what they are in the midst of claiming counts as theirs
+  bool exact = false;            // the rounded size was refused
 
   // Planned anew for each try.
   bool cacheable = false;

@@ -73,7 +73,7 @@ Status Pool::try_once(Attempt& attempt, Grant& grant) {
   if (memory) device_free_ = memory->free;
   plan_size(attempt);
   attempt.given_back_before = given_back_;
-  const bool fits = ledger.shortfall(attempt.needed) == 0;
+  const bool fits = ledger.shortfall(attempt.needed, attempt.yields_to_peers) == 0;
   attempt.by_cap = !fits || !ledger.promise(attempt.size);
   if (fits && attempt.by_cap) {
     attempt.size = attempt.needed;

@@ -7,14 +7,14 @@ namespace vramshim {
 // A peer's claim came at the same instant as ours. Both step back, unless it was stopped just then:
 // then ours must fit beside it. True if another try is worth making.
 bool Pool::await_colliding_peer(Attempt& attempt) {
-  constexpr Nanoseconds patience = 500 * millisecond;
+  constexpr Nanoseconds patience = 200 * millisecond;
   const Nanoseconds waited = now() - attempt.collided_since.value_or(0);
-  if (waited <= patience) {
-    sleep_for(waited / 4 + now() % (64 * microsecond));
-    return true;
+  if (waited > patience) {
+    attempt.collided_since.reset();
+    return !std::exchange(attempt.yields_to_peers, true);
   }
-  if (!attempt.plea) attempt.plea.emplace(*account.ledger.membership());
-  return !std::exchange(attempt.has_emptied_cache, true) && release(std::nullopt) > 0;
+  sleep_for(waited / 4 + now() % (64 * microsecond));
+  return true;
 }
 
 // True if another try is worth making.
@@ -29,7 +29,7 @@ bool Pool::await_peers(Attempt& attempt) {
     };
     return attempt.could_fit && is_within_own_cap() && attempt.plea->await_room([&] {
       const Exclusive lock(*this);
-      return account.ledger.shortfall(attempt.needed);
+      return account.ledger.shortfall(attempt.needed, attempt.yields_to_peers);
     });
   }
   if (attempt.plea->await_departed(std::max<size_t>(attempt.device_lacks, 1))) {

@@ -73,8 +73,9 @@ Status Pool::make_room(Attempt& attempt) {
       if (is_cacheable(request) && heap->find(request, fit) != nullptr) return success;
     }
     const size_t given_back = given_back_ - attempt.given_back_before;
-    const size_t shortfall = attempt.by_cap ? account.ledger.shortfall(attempt.needed)
-                                            : minus_or_zero(attempt.device_shortfall, given_back);
+    const size_t shortfall = attempt.by_cap
+                                 ? account.ledger.shortfall(attempt.needed, attempt.yields_to_peers)
+                                 : minus_or_zero(attempt.device_shortfall, given_back);
     if (shortfall == 0) return success;
 
     Victims victims;
@@ -119,7 +120,7 @@ size_t Pool::release(std::optional<StreamScope> only) {
         Lane* lane = heap.records.shelf(*only->context, {}).find_lane(only->stream);
         if (lane == nullptr) continue;
         while (Block* block = heap.stock.collect_one(*lane)) {
-          if (block->is_whole()) victims.push_back(take_victim(heap, *block));
+          if (block->is_whole()) take_victim(victims, heap, *block);
         }
         unfinished |=
             !lane->in_order_freed.empty() && lane->in_order_freed.front().serial <= horizon[i];

@@ -28,7 +28,7 @@ void Pool::take_one_older_than(Victims& victims, Nanoseconds time) {
   for (const auto& heap : heaps_) {
     for (Block* block : {heap->stock.oldest_idle(), heap->stock.free_chunk()}) {
       if (block == nullptr || static_cast<Nanoseconds>(block->serial) >= time) continue;
-      victims.push_back(take_victim(*heap, *block));
+      take_victim(victims, *heap, *block);
       return;
     }
   }

@@ -32,7 +32,7 @@ struct Shelf {
   Lane& lane(StreamId stream) {
     if (Lane* known = find_lane(stream)) return *known;
     if (lanes_.size() >= prune_at_) prune_empty_lanes();
-    return *(lanes_[stream] = std::make_unique<Lane>());
+    return *lanes_.emplace(stream, std::make_unique<Lane>()).first->second;
   }
 
  private:

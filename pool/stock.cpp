@@ -40,14 +40,19 @@ Block& Stock::add_idle_piece(Block& block) {
 }
 
 void Stock::add_on_stream(Block& block, StreamId stream, Fence fence) {
+  Lane* lane = nullptr;
+  try {
+    lane = &block.shelf->lane(stream);
+  } catch (const std::bad_alloc&) {
+    return add_deferred(block, std::move(fence));
+  }
   block.state = State::on_stream;
   block.stream = stream;
   block.fence = std::move(fence);
   Block& merged = block.has(piece) ? merge_with_neighbours(block) : block;
-  Lane& lane = merged.shelf->lane(stream);
-  lane.bins.insert(merged);
-  lane.in_order_freed.push_back(merged);
-  if (!lane.is_linked()) busy_lanes_.push_back(lane);
+  lane->bins.insert(merged);
+  lane->in_order_freed.push_back(merged);
+  if (!lane->is_linked()) busy_lanes_.push_back(*lane);
   usage_.held_back += merged.size;
 }
 

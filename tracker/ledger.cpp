@@ -43,10 +43,11 @@ size_t Ledger::own_shortfall(size_t bytes) const {
   return shortfall_under(own_cap_, claimed(), bytes);
 }
 
-size_t Ledger::shortfall(size_t bytes) const {
+size_t Ledger::shortfall(size_t bytes, bool beside_peers_asking) const {
   const size_t own = own_shortfall(bytes);
   if (membership_ == nullptr) return own;
-  const size_t taken = plus_or_max(claimed(), membership_->peers_claimed());
+  size_t taken = plus_or_max(claimed(), membership_->peers_claimed());
+  if (beside_peers_asking) taken = plus_or_max(taken, membership_->peers_asking());
   return std::max(own, shortfall_under(membership_->cap(), taken, bytes));
 }
 

@@ -28,7 +28,7 @@ class Ledger {
   bool is_overdrawn() const { return most_room(minus_or_zero(held_ + vendor_reserved_, 1)) == 0; }
   size_t room() const;
   // What must be given back before `bytes` may be promised.
-  size_t shortfall(size_t bytes) const;
+  size_t shortfall(size_t bytes, bool beside_peers_asking) const;
   size_t own_shortfall(size_t bytes) const;
   // The room beside blocks of `used` bytes, if every member gave back all that it could.
   size_t most_room(size_t used) const;

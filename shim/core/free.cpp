@@ -22,6 +22,18 @@ class Free {
         vendor_call_(vendor_call) {}
 
   Status run() {
+    try {
+      return route();
+    } catch (const std::bad_alloc&) {
+      // For want of a fence. The driver's free needs none.
+      if (!block_.has(piece)) return by_driver();
+      pool_.unclaim(block_);
+      throw;
+    }
+  }
+
+ private:
+  Status route() {
     if (block_.has(uncached | exported) || call_.wait_failed) return by_driver();
     const Habits& habits = vendor_.habits;
     if (!habits.any_free_takes_any_memory && call_.is_for_pinned != is_host_memory(block_.kind)) {
@@ -42,7 +54,6 @@ class Free {
     return after_wait();
   }
 
- private:
   Fence other_streams(const Context* covered) {
     if (!block_.has(annotated)) return {};
     return Annotations::get().close(block_, covered, static_cast<bool>(pass_));

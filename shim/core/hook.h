@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "base/inside_shim.h"
 #include "base/loader.h"
 #include "pool/context.h"
 #include "shim/core/process.h"
@@ -84,23 +85,6 @@ struct Hook {
 };
 
 const Hook* find_hook(std::span<const Hook> hooks, std::string_view name);
-
-// The vendors call their own exports, and a later interposer may look us up as its real function.
-class InsideShim {
- public:
-  static bool already() { return (flags_ & inside) != 0; }
-  InsideShim() { flags_ |= inside; }
-  InsideShim(const InsideShim&) = delete;
-  ~InsideShim() { flags_ &= ~inside; }
-
-  // In a forked child, whose one thread may still have a seat in its parent's pool.
-  static void stay_outside() { flags_ |= forked; }
-  static bool is_clear() { return flags_ == 0; }
-
- private:
-  enum : uint8_t { inside = 1, forked = 2 };
-  static constinit inline thread_local uint8_t flags_ = 0;
-};
 
 template <auto& real, auto hook, class... Args>
 Status dispatch(Args... args) {

@@ -1,6 +1,7 @@
 shim_sources += files(
   'allocate.cpp',
   'annotations.cpp',
+  'bypass.cpp',
   'device.cpp',
   'dlclose.cpp',
   'free.cpp',

@@ -3,10 +3,11 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdlib>
 
 #include "base/log.h"
+#include "base/run.h"
+#include "shim/core/bypass.h"
 #include "shim/core/helper.h"
 #include "shim/core/hook.h"
 #include "shim/core/reports.h"
@@ -28,39 +29,11 @@ void anchor_paths(const Knobs& knobs) {
   }
 }
 
-// Much quicker than reading the knobs, which every process would pay for.
-bool any_variable_starts_with(std::initializer_list<std::string_view> names) {
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    const auto is_start = [&](std::string_view name) {
-      return **entry == name[0] && std::string_view(*entry).starts_with(name);
-    };
-    if (std::ranges::any_of(names, is_start)) return true;
-  }
-  return false;
-}
-
 void adopt_log_level_and_warn_if_disabled(const Knobs& knobs) {
   set_log_level(knobs.log);
   static constinit std::atomic<bool> warned = false;
   if (knobs.disable && knobs.has_cap() && !warned.exchange(true)) {
     log(LogLevel::warn, "VRAMSHIM_DISABLE is set, so the cap is not enforced");
-  }
-}
-
-void warn_if_bypassed() {
-  if (!any_variable_starts_with(
-          {"VRAMSHIM_LIMIT", "VRAMSHIM_HOST_LIMIT", "VRAMSHIM_GROUP", hami_variable})) {
-    return;
-  }
-  for (const char* library : {"libcuda.so", "libamdhip64"}) {
-    if (!is_file_loaded(library)) continue;
-    const Knobs knobs = read_knobs(environ).knobs;
-    if (knobs.disable || !knobs.has_cap()) return;
-    set_log_level(knobs.log);
-    log(LogLevel::warn,
-        "{} was loaded but none of its calls reached vramshim: if the program allocated GPU "
-        "memory, the cap was bypassed (by RTLD_DEEPBIND, dlmopen or dlvsym)",
-        library);
   }
 }
 

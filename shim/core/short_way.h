@@ -2,6 +2,8 @@
 // declines takes the general way, which seats the thread for next time.
 #pragma once
 
+#include <type_traits>
+
 #include "pool/seat.h"
 #include "shim/core/hook.h"
 #include "shim/core/translate.h"
@@ -22,6 +24,7 @@ class ShortWay {
  public:
   [[gnu::always_inline]] static Status allocate(Pointer* output, size_t bytes) {
     if (is_open(place_.allocates_in) && output != nullptr) [[likely]] {
+      [[maybe_unused]] const Guard guard;
       const StackId stack = is_profiled ? capture_stack() : no_stack;
       const auto outcome =
           place_.seat.allocate(bytes, Api::rounding.up_or_wrap(bytes), stack, *output);
@@ -48,10 +51,15 @@ class ShortWay {
       place_.seat.unclaim(*block);
       return long_way<Api::real_free, free_generally<true>>(pointer);
     }
+    [[maybe_unused]] const Guard guard;
     return place_.seat.cache(*block) ? tell_pool<&Seat::trim>() : success;
   }
 
  private:
+  // Profiling calls malloc.
+  struct NoGuard {};
+  using Guard = std::conditional_t<is_profiled, InsideShim, NoGuard>;
+
   struct Place {
     void* allocates_in = nullptr;  // a context's handle
     void* frees_in = nullptr;

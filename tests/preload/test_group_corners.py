@@ -24,9 +24,12 @@ def test_a_helper_that_waits_for_one_device_does_not_hold_up_a_reset_of_another(
     assert holder.ask("reset", 0) == OK
 
 
-def test_the_cache_makes_room_beside_the_claim_of_a_member_that_was_stopped(cuda, group):
+@pytest.mark.parametrize("whose", ["own", "a peer's"])
+def test_a_cache_makes_room_beside_the_claim_of_a_member_that_was_stopped(cuda, group, whose):
     stopped = group.start(cuda).do("alloc", 2 * MIB)
     member = group.start(cuda, CACHE="max").cache(400 * MIB)
+    if whose != "own":
+        member = group.start(cuda)
     stopped.stop()
     first_entry, asking = -4096 * 4608, 24  # of tracker/group/layout.h
     with group.path.open("r+b") as file:

@@ -50,9 +50,11 @@ foreach platform, parts : platforms
 endforeach
 
 if cuda_headers.found()
-  executable('cuda_overlaps-cuda', 'cuda_overlaps.c', include_directories: program_include,
-             link_whole: [scenario, compiled['common/device'], compiled['common/gpu_cuda']],
-             link_with: cuda_simulator, dependencies: [cuda_headers, threads, dl])
+  foreach name : ['awkward_host', 'cuda_overlaps']
+    executable(name + '-cuda', name + '.c', include_directories: program_include,
+               link_whole: [scenario, compiled['common/device'], compiled['common/gpu_cuda']],
+               link_with: cuda_simulator, dependencies: [cuda_headers, threads, dl])
+  endforeach
   shared_library('slow_constructor', 'loading/slow_constructor.c', link_with: cuda_simulator,
                  dependencies: cuda_headers)
 endif

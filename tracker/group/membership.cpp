@@ -111,6 +111,12 @@ size_t Membership::peers_claimed() const {
   return sum;
 }
 
+size_t Membership::peers_asking() const {
+  size_t sum = 0;
+  for_each_peer([&](const GroupEntry& peer) { sum = plus_or_max(sum, peer.asking); });
+  return sum;
+}
+
 bool Membership::reap() const {
   static constinit std::atomic<bool> has_warned = false;
   if (!has_warned && file_.is_removed() && !has_warned.exchange(true)) {

@@ -40,6 +40,7 @@ class Membership {
   };
   Peers peers() const;
   size_t peers_claimed() const;
+  size_t peers_asking() const;
   bool reap() const;
 
   // The pool's lock guards these two. A claim can also fail because a peer's came at that instant.

@@ -53,13 +53,6 @@ class DigestTable {
     return node->value;
   }
 
-  template <class Visit>
-  void for_each(const Visit& visit) const {
-    for (const auto& first : buckets_) {
-      for (const Node* node = first; node != nullptr; node = node->next) visit(node->value);
-    }
-  }
-
  private:
   struct Node {
     uint64_t key;

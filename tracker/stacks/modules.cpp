@@ -36,7 +36,6 @@ struct KnownModules {
   std::mutex mutex;  // guards the rest. Only memory is allocated under it
   std::vector<Placement> placements;
   DigestTable<Module, 256> files;
-  uint32_t file_count = 0;
 };
 
 constinit std::atomic<KnownModules*> known_modules = nullptr;
@@ -128,10 +127,7 @@ Placement placement_of(uintptr_t address) {
   const std::lock_guard lock(known.mutex);
   place.module = &known.files.find_or_add(
       Digest().add(module.path).add(module.build_id).add(module.file_size).add(module.modified),
-      [&] {
-        module.id = ++known.file_count;
-        return module;
-      });
+      [&] { return module; });
   if (std::ranges::count(known.placements, place.identity, &Placement::identity) == 0) {
     known.placements.push_back(place);
   }

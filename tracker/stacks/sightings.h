@@ -25,14 +25,14 @@ class Sightings {
   }
 
   void add(Digest sighting, StackId stack) {
-    if (count_++ >= most) return;
     Slot& slot = slots_[thread_slot()];
     const std::lock_guard lock(slot.lock);
+    if (slot.stacks.size() == most_in_slot) slot.stacks.clear();
     slot.stacks.emplace(key_of(sighting), stack);
   }
 
  private:
-  static constexpr size_t most = 10 * most_stacks;
+  static constexpr size_t most_in_slot = 3 * most_stacks;
 
   // In halves, which makes an entry 16 bytes: with many stacks, each look-up is a cache miss.
   using Key = std::pair<uint32_t, uint32_t>;
@@ -49,7 +49,6 @@ class Sightings {
   };
 
   std::array<Slot, thread_slots> slots_;
-  std::atomic<size_t> count_ = 0;
 };
 
 }  // namespace vramshim

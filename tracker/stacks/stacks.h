@@ -11,7 +11,6 @@ namespace vramshim {
 
 // A file that was loaded when a stack was first seen.
 struct Module {
-  uint32_t id = 0;  // counts from 1
   std::string path;
   std::string build_id;  // raw bytes; empty if it has none
   uint64_t file_size = 0;

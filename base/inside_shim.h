@@ -1,0 +1,30 @@
+// While one lives, this thread's GPU calls go straight to the vendor. The vendors call their own
+// exports, a later interposer may look us up as its real function, and a program's malloc may be
+// made of managed memory.
+#pragma once
+
+#include <cstdint>
+
+namespace vramshim {
+
+class InsideShim {
+ public:
+  static bool already() { return (flags_ & inside) != 0; }
+  InsideShim() { flags_ |= inside; }
+  InsideShim(const InsideShim&) = delete;
+  ~InsideShim() {
+    if (!is_nested_) flags_ &= ~inside;
+  }
+
+  // In a forked child, whose one thread may still have a seat in its parent's pool.
+  static void stay_outside() { flags_ |= forked; }
+  static bool is_clear() { return flags_ == 0; }
+
+ private:
+  enum : uint8_t { inside = 1, forked = 2 };
+  static constinit inline thread_local uint8_t flags_ = 0;
+
+  const bool is_nested_ = already();
+};
+
+}  // namespace vramshim

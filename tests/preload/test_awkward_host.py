@@ -1,0 +1,23 @@
+"""A host whose malloc fails or calls the GPU, and whose threads are cancelled."""
+
+import pytest
+
+PROFILED = {"STACKS": "on", "TRACE": "t.trace"}
+either_short_way = pytest.mark.parametrize("knobs", [{}, PROFILED], ids=["plain", "profiled"])
+
+
+@pytest.mark.parametrize("knobs", [{}, PROFILED, {"FILL": "zero"}, {"FREE": "async"}], ids=str)
+def test_frees_succeed_and_lose_nothing_when_host_memory_is_out(cuda, knobs):
+    run = cuda.same(["awkward_host", "failing-malloc"], {"GPUSIM_MEMORY": 64 << 20}, **knobs)
+    assert run["awkward"] > 0 and run["afterwards"] == 0
+    assert run.device()["live_allocations"] == 1
+
+
+@either_short_way
+def test_a_malloc_that_calls_the_gpu_does_not_re_enter_the_pool(cuda, knobs):
+    assert cuda.same(["awkward_host", "gpu-malloc"], timeout=10, **knobs)["awkward"] > 0
+
+
+@either_short_way
+def test_a_hit_is_no_cancellation_point_while_threads_contend(cuda, knobs):
+    assert cuda.same(["awkward_host", "cancelled"], **knobs)["cancelled0"] == 0
