@@ -1,5 +1,6 @@
 // Asking the driver, within the cap.
 #include "pool/pool_internals.h"
+#include "tracker/trace/writer.h"
 
 namespace vramshim {
 namespace {
@@ -224,6 +225,7 @@ void Pool::admit(Attempt& attempt, Grant& grant) {
   account.tally.misses[static_cast<size_t>(reason)] += 1;
   account.tally.driver_allocations += 1;
   if (request.kind != Kind::vendor_pool) account.ledger.charge(model.size);
+  if (policy.is_profiled) trace_ledger(account);  // first, or a peak would show too little cached
 
   Heap& own = heap();
   Shelf& shelf = own.records.shelf(*request.context, will_cache ? request.shape : Shape{});

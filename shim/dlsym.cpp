@@ -48,12 +48,6 @@ vramshim_route_dlsym(void* handle, const char* name) {
   return next_dlsym();
 }
 
-// GCC's shared ASan aborts if any library is loaded before it, for fear of one that replaces
-// malloc. We do not. A program's own defaults, and ASAN_OPTIONS, outrank these.
-[[gnu::visibility("default")]] VRAMSHIM_BEFORE_SANITIZERS const char* __asan_default_options() {
-  return "verify_asan_link_order=0";
-}
-
 }  // extern "C"
 
 }  // namespace vramshim

@@ -135,8 +135,9 @@ std::string summary_text(Accounts accounts) {
     row("refusals", std::to_string(account->tally.refusals));
     if (account->tally.refusals > 0) {
       row("last refusal",
-          fmt::format("{} asked, with {} in use", asked_phrase(account->tally.last_refusal_asked),
-                      format_size(account->tally.last_refusal_in_use)));
+          fmt::format("{} asked, with {} in use{}", asked_phrase(account->tally.last_refusal_asked),
+                      format_size(account->tally.last_refusal_in_use),
+                      account->group.empty() ? "" : " by that process"));
     }
     row("still allocated", live_phrase(*account));
   }

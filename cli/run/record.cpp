@@ -34,18 +34,20 @@ void ask_for_stacks_and_trace(RunOptions& options) {
 }
 
 void switch_off_framework_caches() {
-  constexpr std::array<std::pair<const char*, const char*>, 2> switches{
-      {{"PYTORCH_NO_CUDA_MEMORY_CACHING", "1"}, {"XLA_PYTHON_CLIENT_ALLOCATOR", "platform"}}};
-  std::string changed;
+  constexpr std::array<std::pair<const char*, const char*>, 3> switches{
+      {{"PYTORCH_NO_CUDA_MEMORY_CACHING", "1"},
+       {"XLA_PYTHON_CLIENT_ALLOCATOR", "platform"},
+       {"NUMBA_CUDA_MAX_PENDING_DEALLOCS_COUNT", "0"}}};
+  std::vector<std::string> changed;
   for (const auto& [variable, value] : switches) {
     if (std::getenv(variable) != nullptr) continue;
     setenv(variable, value, 1);
-    changed += fmt::format("{}{}={}", changed.empty() ? "" : " and ", variable, value);
+    changed.push_back(fmt::format("{}={}", variable, value));
   }
   if (changed.empty() || launcher_rank().value_or(0) != 0) return;
   tell_user(fmt::format(
       "set {}, so that stacks name the real owners; --keep-caches leaves the frameworks' caches on",
-      changed));
+      joined(changed, ", ")));
 }
 
 void say_what_to_run(const std::vector<std::string>& traces, const std::string& folder) {

@@ -71,8 +71,7 @@ def test_names_the_lines_of_a_numba_script_that_leaks_until_it_is_refused(cuda):
         Row("704 MiB", 22, [f"save  {at('the leak')}, through numba", f"<module>  {at('saves')}"]),
         Row("256 MiB", 1, [f"<module>  {at('the grid')}, through numba"]),
     ]
-    # numba defers its frees until it is refused, and so recovers many times before it fails.
-    assert at("the victim") in rows(text, "Held at the first refusal")[-1].frames[0]
+    assert "the last of 2 refusals" in text, "numba tries twice, and has no deferred free to make"
     assert re.search(r"^  numba +1 GiB ", part(text, "By library"), re.MULTILINE)
     assert "site-packages" not in text
     assert "numba/cuda/cudadrv/driver.py" in report(trace, "--libraries").out
@@ -80,6 +79,14 @@ def test_names_the_lines_of_a_numba_script_that_leaks_until_it_is_refused(cuda):
         f"save {SOURCES / at('the leak')}": 704 * MIB,
         f"<module> {SOURCES / at('the grid')}": 256 * MIB,
     }
+
+
+def test_a_refusal_that_numba_recovers_from_is_shown_too(cuda):
+    script = [sys.executable, SOURCES / "leaky.py"]
+    cuda.native([CLI, "record", "--keep-caches", "--limit", "1G", "-o", "t", "--", *script], code=1)
+    text = report(cuda.folder / "t", cwd=SOURCES).out
+    deferred = rows(text, "Held at the first refusal")[-1]
+    assert line_of("leaky.py", "the victim") in deferred.frames[0]
 
 
 @pytest.fixture

@@ -95,6 +95,14 @@ def test_a_sanitized_program_does_not_notice_the_shim(tmp_path, options):
     assert assert_unnoticed([PROGRAMS / "sanitized"], tmp_path, env)["sanitized"] == 1
 
 
+@pytest.mark.parametrize("knobs", [{}, {"POOL": "arena"}, {"STACKS": "on", "TRACE": "t"}], ids=str)
+def test_a_thread_sanitized_program_is_told_of_no_race_of_ours(cuda, knobs):
+    if not cuda.program("thread_sanitized").exists():
+        pytest.skip("the C compiler has no ThreadSanitizer")
+    run = cuda.same(["thread_sanitized"], **knobs)
+    assert run.device()["allocations"] > 255 and "ThreadSanitizer" not in run.err
+
+
 def test_the_shim_works_under_any_file_name(gpu):
     odd = gpu.folder / "libcuda.so.1-amdhip64,é" / "x"
     odd.parent.mkdir()

@@ -151,6 +151,16 @@ def test_ranks_are_shown_one_by_one_and_summed(page, sample):
     assert len(page.texts("#timeline .one-of-many")) == 3
 
 
+def test_sites_behind_one_wrapper_are_told_apart_by_their_callers(page, any_gpu):
+    program = BUILD / f"tests/profiling/owners-{any_gpu.name}"
+    any_gpu.native([CLI, "record", "--limit", "1G", "-o", "t", "--", program, "refuse"])
+    execute([CLI, "report", "t", "--html", "t.html"], cwd=any_gpu.folder)
+    page.open(any_gpu.folder / "t.html")
+    callers = {re.search(r" from .*Layer<(\w+)>", row)[1] for row in page.texts("#sites summary")}
+    assert callers >= {"float", "char", "short"}
+    assert "Layer<double>" in page.texts("#failure")[0]
+
+
 def test_names_stay_text(page, sample):
     page.open(sample(2, 2, os.fsdecode(HOSTILE)))
     page.click("#sites summary")

@@ -10,6 +10,7 @@ from jobs import shell_line
 
 ALLOCATE = steps(f"alloc a {MIB}")
 TORCH, JAX = "PYTORCH_NO_CUDA_MEMORY_CACHING", "XLA_PYTHON_CLIENT_ALLOCATOR"
+NUMBA = "NUMBA_CUDA_MAX_PENDING_DEALLOCS_COUNT"
 
 
 def record(platform, flags, script, env=None, code=0):
@@ -39,6 +40,12 @@ def test_the_suggested_command_reports_on_the_run(gpu):
     report = execute([CLI, "report", *advised(run)], cwd=gpu.folder).out
     assert "300 MiB" in report
     assert "steps.c" in report
+
+
+def test_a_peak_that_a_miss_reaches_shows_what_was_cached_beside_it(any_gpu):
+    script = any_gpu.argv(steps(f"pairs {30 * MIB} 1", f"alloc a {100 * MIB}"))
+    any_gpu.native([CLI, "record", "-o", "t", "--", *script])
+    assert "100 MiB live, 30 MiB cached" in execute([CLI, "report", any_gpu.folder / "t"]).out
 
 
 @pytest.mark.parametrize("output", ["out.trace", "out", "%h-%r.%p.trace", "sub/out.%p"])
@@ -82,9 +89,9 @@ def test_the_advice_comes_however_the_program_ends(any_gpu, ending, code):
 
 
 def test_the_frameworks_caches_are_switched_off_unless_the_user_decided(tmp_path):
-    found, said = variables(tmp_path, [], {TORCH: None, JAX: None})
-    assert (found[TORCH], found[JAX]) == ("1", "platform")
-    assert f"{TORCH}=1 and {JAX}=platform" in said
+    found, said = variables(tmp_path, [], {TORCH: None, JAX: None, NUMBA: None})
+    assert (found[TORCH], found[JAX], found[NUMBA]) == ("1", "platform", "0")
+    assert f"{TORCH}=1, {JAX}=platform, {NUMBA}=0" in said
 
     found, said = variables(tmp_path, [], {TORCH: "0", JAX: None})
     assert (found[TORCH], found[JAX], TORCH in said) == ("0", "platform", False)

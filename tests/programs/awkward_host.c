@@ -73,7 +73,7 @@ static void* churn_with_a_cancel_pending(void* unused) {
     pthread_barrier_wait(&all_have_blocks);
   }
   pthread_cancel(pthread_self());
-  churn(4096, 50000);
+  churn(4096, 200000);
   return NULL;
 }
 

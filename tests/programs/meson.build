@@ -55,6 +55,10 @@ if cuda_headers.found()
                link_whole: [scenario, compiled['common/device'], compiled['common/gpu_cuda']],
                link_with: cuda_simulator, dependencies: [cuda_headers, threads, dl])
   endforeach
+  if cc.has_link_argument('-fsanitize=thread')
+    executable('thread_sanitized-cuda', 'loading/thread_sanitized.c', c_args: '-fsanitize=thread',
+               link_args: '-fsanitize=thread', link_with: cuda_simulator, dependencies: cuda_headers)
+  endif
   shared_library('slow_constructor', 'loading/slow_constructor.c', link_with: cuda_simulator,
                  dependencies: cuda_headers)
 endif

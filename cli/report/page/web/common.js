@@ -7,6 +7,16 @@ const locations = profile.locations.map(([name, file, line, library, isInlined])
 const sites = profile.sites.map(([own, frames]) => (
   { own: locations[own], frames: frames.map((frame) => locations[frame]) }));
 
+// Sites that share an allocation wrapper are told apart by the first caller in which they differ.
+const sitesByOwn = new Map(sites.map((site) => [site.own, []]));
+for (const site of sites) sitesByOwn.get(site.own).push(site);
+for (const alike of sitesByOwn.values()) {
+  const callers = alike.map((site) => site.frames.slice(site.frames.indexOf(site.own) + 1));
+  let depth = 0;
+  while (depth < callers[0].length && callers.every((list) => list[depth] === callers[0][depth])) depth++;
+  alike.forEach((site, index) => { site.caller = callers[index][depth]; });
+}
+
 const readSample = ([time, live, cached, cap]) => ({ time, live, cached, cap });
 
 function readRow(row, folded) {
@@ -62,6 +72,7 @@ const shortSourceOf = (location) => sourceOf(location).split("/").pop();
 // Each name is isolated, so that a right-to-left mark in it cannot reorder its neighbours.
 const place = (location, source = shortSourceOf(location)) =>
   html("span", { class: "place" }, html("bdi", {}, location.name), " ", html("bdi", { class: "quiet" }, source));
+const sitePlace = ({ own, caller }) => [place(own), ...(caller ? [" from ", place(caller)] : [])];
 
 function showTip(event, lines) {
   const tip = byId("tip");

@@ -64,7 +64,7 @@ function describeFailure(view) {
   const others = last.notOurs === null ? "" : ` ${formatSize(last.notOurs)} of the device was not this process's.`;
   return [
     html("strong", {}, `${view.refusals > 1 ? "Last refusal" : "Out of memory"}: `),
-    place(last.site.own),
+    ...sitePlace(last.site),
     ` asked for ${formatRequest(last.asked)} at ${formatTime(last.time)}, with ${formatSize(last.live)} live.`,
     last.byCap ? " The cap refused it." : ` The driver refused it.${others}`,
   ];

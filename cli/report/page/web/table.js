@@ -42,7 +42,7 @@ function siteCell({ site }) {
   const ontoggle = ({ target }) => {
     if (target.children.length === 1) target.append(html("ol", {}, ...site.frames.map(step)));
   };
-  return html("details", { ontoggle }, html("summary", {}, place(site.own)));
+  return html("details", { ontoggle }, html("summary", {}, ...sitePlace(site)));
 }
 
 const siteOrder = { title: "At the peak", descending: true };
