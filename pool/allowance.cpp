@@ -21,8 +21,7 @@ void Allowance::note_given_back(size_t size, Miss why, Nanoseconds time) try {
   if (why == Miss::evicted) ++departed.recent;
   departed.last = time;
   departed.why = why;
-} catch (
-    const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): its miss will pass for a new size
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): only a miss's reason is lost
 }
 
 Miss Allowance::explain_miss(const Fit& fit, size_t peak_used, Nanoseconds time) {

@@ -102,7 +102,7 @@ void leak(char**) {
 // The first that it keeps is a hit, and the second a miss.
 [[gnu::noinline]] void reuse(char** /*unused*/) {
   for (int round = 0; round < 3; ++round) after_call = gpu.free(take(2 * mib));
-  const volatile int count = 2;  // so that both come from one call
+  const volatile int count = 2;                            // so that both come from one call
   for (int kept = 0; kept < count; ++kept) take(2 * mib);  // kept
 }
 
