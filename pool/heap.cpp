@@ -51,12 +51,14 @@ void Heap::profile(Block& block, StackId stack) {
   holdings_.add(stack, block.requested);
 }
 
+[[gnu::noinline]] void Heap::profile_end(const Block& block, Ending ending) {
+  holdings_.prefetch(block.stack);
+  trace_free(*profiled_, block, block.stream, ending);
+  holdings_.remove(block.stack, block.requested, ending);
+}
+
 void Heap::take_back_unusual(Block& block, Ending ending) {
-  if (profiled_ != nullptr) {
-    holdings_.prefetch(block.stack);
-    trace_free(*profiled_, block, block.stream, ending);
-    holdings_.remove(block.stack, block.requested, ending);
-  }
+  if (profiled_ != nullptr) profile_end(block, ending);
   if (block.has(has_slack)) slack -= block.size - rounding.up(block.requested);
   if (block.kind != Kind::device)
     usage.kinds[static_cast<size_t>(block.kind)].live -= block.requested;

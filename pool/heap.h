@@ -109,6 +109,7 @@ class alignas(cache_line) Heap {
   size_t spare_slack() const { return minus_or_zero(quotas.slack, slack); }
 
  private:
+  void profile_end(const Block& block, Ending ending);
   void take_back_unusual(Block& block, Ending ending);
   bool note_time_and_check_age(Block& newest);
 

@@ -79,7 +79,7 @@ def model_hits(traces: Path | None) -> dict[str, float]:
 
 
 def decides_a_target(allocator: Allocator, workload: Workload) -> bool:
-    """These are timed in several turns, since a shared machine's speed drifts between cells."""
+    """These get the best of several turns, since a shared machine is at times half as fast."""
     if workload.is_trace:
         return allocator is DEFAULT or allocator.is_peer
     return workload.name in ("threads/1", "threads/2") and allocator.name in (
@@ -147,7 +147,7 @@ class Session:
         for names, turns in taken.items():
             turns.sort(key=lambda figures: figures.get("ns", 0))
             failed = [figures for figures in turns if "error" in figures]
-            self.results.add(measure, *names, failed[0] if failed else turns[len(turns) // 2])
+            self.results.add(measure, *names, failed[0] if failed else turns[0])
 
     def _run_on_gpu(self) -> None:
         """In order of worth. Opening a GPU is slow, so one process runs many workloads."""
