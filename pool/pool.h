@@ -106,7 +106,7 @@ class Pool {
   class Exclusive;
   struct Attempt;
   struct Victim;
-  using Victims = std::vector<Victim>;
+  class Victims;
   // The last free made so far in each heap. Waiting for later ones too might never end.
   using Horizon = std::vector<uint64_t>;
 
@@ -123,21 +123,21 @@ class Pool {
   Status try_once(Attempt& attempt, Grant& grant);
   Status ask_driver(Attempt& attempt, Grant& grant, Exclusive& lock);
   void plan_size(Attempt& attempt);
-  void admit(Attempt& attempt, Grant& grant);
+  Block& record_new(const Attempt& attempt, const Grant& grant);
+  void admit(const Attempt& attempt, Block& block, Grant& grant);
   bool await_colliding_peer(Attempt& attempt);
   bool await_peers(Attempt& attempt);
   void refuse(const Attempt& attempt);
 
   Status make_room(Attempt& attempt);
   bool trim_vendor_pools(Attempt& attempt);
-  void take_victim(Victims& victims, Heap& heap, Block& block);
   void put_back(const Victim& victim);
   void take_idle(Victims& victims, size_t bytes);
   void take_all_idle(Victims& victims);
   void take_pending(Victims& victims, size_t bytes);
   void take_one_older_than(Victims& victims, Nanoseconds time);
   bool evict_unattended(FunctionRef<void(Victims&)> take_one);
-  Status evict(const Victims& victims, Exclusive& lock, size_t* freed = nullptr);
+  Status evict(Victims& victims, Exclusive& lock, size_t* freed = nullptr);
   Horizon present_horizon() const;
   bool any_pending(const Horizon* horizon = nullptr);
   Status await_pending(Exclusive& lock, std::shared_lock<std::shared_mutex>& lifetimes);

@@ -4,18 +4,6 @@
 
 namespace vramshim {
 
-void Pool::take_victim(Victims& victims, Heap& heap, Block& block) {
-  try {
-    victims.push_back({&heap, &block});
-  } catch (const std::bad_alloc&) {
-    for (const Victim& victim : victims) put_back(victim);
-    throw;
-  }
-  heap.stock.remove(block);
-  heap.records.index.erase(block);
-  evicting_ += block.size;
-}
-
 void Pool::put_back(const Victim& victim) {
   const auto [heap, block] = victim;
   evicting_ -= block->size;
@@ -48,14 +36,14 @@ void Pool::take_idle(Victims& victims, size_t bytes) {
     std::ranges::pop_heap(weighed, {}, weight);
     const auto [heap, block] = weighed.back().second;
     taken += block->size;
-    take_victim(victims, *heap, *block);
+    victims.take(*heap, *block);
   }
 }
 
 void Pool::take_all_idle(Victims& victims) {
   for (const auto& heap : heaps_) {
-    while (Block* block = heap->stock.oldest_idle()) take_victim(victims, *heap, *block);
-    while (Block* chunk = heap->stock.free_chunk()) take_victim(victims, *heap, *chunk);
+    while (Block* block = heap->stock.oldest_idle()) victims.take(*heap, *block);
+    while (Block* chunk = heap->stock.free_chunk()) victims.take(*heap, *chunk);
   }
 }
 
@@ -71,14 +59,14 @@ void Pool::take_pending(Victims& victims, size_t bytes) {
         chosen.push_back(&block);
       }
     });
-    for (Block* block : chosen) take_victim(victims, *heap, *block);
+    for (Block* block : chosen) victims.take(*heap, *block);
   }
 }
 
 // A block stays charged until the driver's free returns. One that it will not free stays cached.
-Status Pool::evict(const Victims& victims, Exclusive& lock, size_t* freed) {
+Status Pool::evict(Victims& victims, Exclusive& lock, size_t* freed) {
   Status result = success;
-  for (const auto [heap, block] : victims) {
+  for (const auto [heap, block] : victims.hand_over()) {
     lock.unlock();
     const Nanoseconds start = now();
     const Status status = block->shelf->context->evict(block->base, block->kind);
@@ -121,7 +109,7 @@ void Pool::trim(Context& waited_for) try {
   size_t excess =
       std::max(minus_or_zero(account.totals().idle, allowance_.bytes(account.tally.peak_used)),
                minus_or_zero(minus_or_zero(policy.headroom, device_free_), evicting_));
-  Victims victims;
+  Victims victims(*this);
   for (Victim oldest = take_oldest(); oldest.block != nullptr; oldest = take_oldest()) {
     Stock& stock = oldest.heap->stock;
     Block& block = *oldest.block;
@@ -131,7 +119,7 @@ void Pool::trim(Context& waited_for) try {
     if (is_unused) allowance_.shrink(block.size);
     if (block.shelf->context == &waited_for) {
       excess = minus_or_zero(excess, block.size);
-      take_victim(victims, *oldest.heap, block);
+      victims.take(*oldest.heap, block);
     } else if (is_unused) {
       // As if new, or its age would bring every later free here.
       stock.remove(block);

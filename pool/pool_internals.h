@@ -59,4 +59,28 @@ struct Pool::Victim {
   Block* block = nullptr;
 };
 
+// Filled under the pool's lock. If host memory runs out meanwhile, they go back into the cache.
+class Pool::Victims {
+ public:
+  explicit Victims(Pool& pool) : pool_(pool) {}
+  Victims(const Victims&) = delete;
+  ~Victims() {
+    for (const Victim& victim : taken_) pool_.put_back(victim);
+  }
+
+  void take(Heap& heap, Block& block) {
+    taken_.push_back({&heap, &block});
+    heap.stock.remove(block);
+    heap.records.index.erase(block);
+    pool_.evicting_ += block.size;
+  }
+  bool empty() const { return taken_.empty(); }
+  const Victim& front() const { return taken_.front(); }
+  std::vector<Victim> hand_over() { return std::exchange(taken_, {}); }
+
+ private:
+  Pool& pool_;
+  std::vector<Victim> taken_;
+};
+
 }  // namespace vramshim

@@ -185,11 +185,19 @@ Status Pool::ask_driver(Attempt& attempt, Grant& grant, Exclusive& lock) {
     }
     if (attempt.size > promise) ledger.withdraw(attempt.size);
   }
-  admit(attempt, grant);
+  Block* block = nullptr;
+  try {
+    block = &record_new(attempt, grant);
+  } catch (const std::bad_alloc&) {
+    lock.unlock();
+    if (!is_known_by_handle(request.kind)) context.evict(grant.base, request.kind);
+    throw;
+  }
+  admit(attempt, *block, grant);
   return success;
 }
 
-void Pool::admit(Attempt& attempt, Grant& grant) {
+Block& Pool::record_new(const Attempt& attempt, const Grant& grant) {
   const Request& request = attempt.request;
   const bool will_cache = attempt.will_cache();
   const bool is_chunk = will_cache && is_arena_request(request);
@@ -212,10 +220,20 @@ void Pool::admit(Attempt& attempt, Grant& grant) {
     }
   }
 
+  Heap& own = heap();
+  Shelf& shelf = own.records.shelf(*request.context, will_cache ? request.shape : Shape{});
+  if (will_cache) shelf.pitch = grant.pitch;
+  Block& block = own.records.create(model, shelf);
+  own.records.index.insert(block);
+  return block;
+}
+
+void Pool::admit(const Attempt& attempt, Block& block, Grant& grant) {
+  const Request& request = attempt.request;
   Miss reason = Miss::capture;
   if (attempt.cacheable) {
     Fit fit = fit_for(request, spare_slack());
-    if (request.kind == Kind::pitched) fit = {model.size, model.size, model.size};
+    if (request.kind == Kind::pitched) fit = {block.size, block.size, block.size};
     reason = allowance_.explain_miss(fit, account.tally.peak_used, policy.clock());
   } else if (!is_poolable(request.kind)) {
     reason = Miss::never_pooled;
@@ -224,15 +242,11 @@ void Pool::admit(Attempt& attempt, Grant& grant) {
   }
   account.tally.misses[static_cast<size_t>(reason)] += 1;
   account.tally.driver_allocations += 1;
-  if (request.kind != Kind::vendor_pool) account.ledger.charge(model.size);
+  if (request.kind != Kind::vendor_pool) account.ledger.charge(block.size);
   if (policy.is_profiled) trace_ledger(account);  // first, or a peak would show too little cached
 
   Heap& own = heap();
-  Shelf& shelf = own.records.shelf(*request.context, will_cache ? request.shape : Shape{});
-  if (will_cache) shelf.pitch = grant.pitch;
-  Block& block = own.records.create(model, shelf);
-  own.records.index.insert(block);
-  if (is_chunk) {
+  if (block.has(piece)) {
     has_reserved_ = true;
     arena_size_ += block.size;
     own.serve(own.stock.add_idle(block), request, fit_for(request, 0));

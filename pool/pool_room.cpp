@@ -78,7 +78,7 @@ Status Pool::make_room(Attempt& attempt) {
                                  : minus_or_zero(attempt.device_shortfall, given_back);
     if (shortfall == 0) return success;
 
-    Victims victims;
+    Victims victims(*this);
     // Free chunks all go, so that the arena can grow into one large one.
     if (policy.mode == PoolMode::arena) {
       take_all_idle(victims);
@@ -112,7 +112,7 @@ size_t Pool::release(std::optional<StreamScope> only) {
   const Horizon horizon = present_horizon();
   size_t freed = 0;
   for (;;) {
-    Victims victims;
+    Victims victims(*this);
     bool unfinished = false;
     if (const CaptureGate::Pass pass; pass && only) {
       for (size_t i = 0; i < horizon.size(); ++i) {
@@ -120,7 +120,7 @@ size_t Pool::release(std::optional<StreamScope> only) {
         Lane* lane = heap.records.shelf(*only->context, {}).find_lane(only->stream);
         if (lane == nullptr) continue;
         while (Block* block = heap.stock.collect_one(*lane)) {
-          if (block->is_whole()) take_victim(victims, heap, *block);
+          if (block->is_whole()) victims.take(heap, *block);
         }
         unfinished |=
             !lane->in_order_freed.empty() && lane->in_order_freed.front().serial <= horizon[i];

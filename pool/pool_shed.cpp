@@ -12,7 +12,7 @@ bool Pool::evict_unattended(FunctionRef<void(Victims&)> take_one) {
   Exclusive lock(*this);  // which sets the heaps' clocks, capture or no capture
   if (!pass) return false;
   for (const auto& heap : heaps_) heap->stock.collect(true);
-  Victims victims;
+  Victims victims(*this);
   take_one(victims);
   if (victims.empty()) return false;
   lock.unlock();
@@ -28,7 +28,7 @@ void Pool::take_one_older_than(Victims& victims, Nanoseconds time) {
   for (const auto& heap : heaps_) {
     for (Block* block : {heap->stock.oldest_idle(), heap->stock.free_chunk()}) {
       if (block == nullptr || static_cast<Nanoseconds>(block->serial) >= time) continue;
-      take_victim(victims, *heap, *block);
+      victims.take(*heap, *block);
       return;
     }
   }

@@ -49,9 +49,9 @@ Block& Records::split(Block& block, size_t size) {
   rest.base += size;
   rest.size -= size;
   rest.traits |= not_first_in_chunk;
+  index.insert_after(block, rest);  // first, since it may throw
   block.size = size;
   block.traits |= not_last_in_chunk;
-  index.insert_after(block, rest);
   return rest;
 }
 

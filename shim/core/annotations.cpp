@@ -52,10 +52,14 @@ Fence Annotations::close(const Located& block, const Context* covered, bool may_
   const std::shared_lock lifetimes(context_lifetimes());
   const std::lock_guard lock(mutex_);
   Fence fence;
-  for (User& user : note(block).users) {
-    if (user.context == covered) continue;
-    fence.absorb(user.last_work.is_empty() ? fence_user(user, may_record)
-                                           : std::move(user.last_work));
+  std::vector<User>& users = note(block).users;
+  // New fences first: if one cannot be made, the note is as it was.
+  for (const User& user : users) {
+    if (user.context != covered && user.last_work.is_empty())
+      fence.absorb(fence_user(user, may_record));
+  }
+  for (User& user : users) {
+    if (user.context != covered) fence.absorb(std::move(user.last_work));
   }
   notes_.erase(key(block));
   return fence;
@@ -63,12 +67,14 @@ Fence Annotations::close(const Located& block, const Context* covered, bool may_
 
 void Annotations::wait_for_users(const Located& block) {
   const std::shared_lock lifetimes(context_lifetimes());
-  std::vector<DeviceContext*> contexts;
-  {
+  // One at a time, since this is what a free falls back on when host memory is out.
+  const auto context_of_user = [&](size_t index) -> DeviceContext* {
     const std::lock_guard lock(mutex_);
-    for (const User& user : note(block).users) contexts.push_back(user.context);
-  }
-  for (DeviceContext* context : contexts) context->wait();
+    const auto found = notes_.find(key(block));
+    if (found == notes_.end() || index >= found->second.users.size()) return nullptr;
+    return found->second.users[index].context;
+  };
+  for (size_t index = 0; DeviceContext* context = context_of_user(index); ++index) context->wait();
 }
 
 void Annotations::forget(const Located& block) {

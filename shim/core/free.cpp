@@ -107,13 +107,15 @@ class Free {
   Status on_stream() {
     DeviceContext* context = insist([&] { return vendor_.context_of(*call_.stream); });
     if (context == nullptr) return as_bad_pointer();
+    Fence fence;
+    fence.add_stream(*context, call_.stream->handle);
     Fence others = other_streams(nullptr);
     const bool is_this_stream_alone = others.is_empty();
-    others.add_stream(*context, call_.stream->handle);
+    fence.absorb(std::move(others));
     if (is_this_stream_alone && context == &owner_ && block_.kind != Kind::pitched) {
-      pool_.cache_on_stream(block_, call_.stream->id, std::move(others));
+      pool_.cache_on_stream(block_, call_.stream->id, std::move(fence));
     } else {
-      pool_.cache_behind_fence(block_, std::move(others));
+      pool_.cache_behind_fence(block_, std::move(fence));
     }
     return success;
   }

@@ -13,6 +13,16 @@ def test_frees_succeed_and_lose_nothing_when_host_memory_is_out(cuda, knobs):
     assert run.device()["live_allocations"] == 1
 
 
+def test_nothing_is_lost_whichever_malloc_is_the_first_to_fail(cuda):
+    for served in range(200):
+        command = ["awkward_host", "failing-later", served]
+        run = cuda.shimmed(command, {"GPUSIM_MEMORY": 64 << 20}, timeout=10)
+        assert run["afterwards"] == 0, served
+        if run["awkward"] == 0:
+            break
+    assert 10 < served < 199
+
+
 @either_short_way
 def test_a_malloc_that_calls_the_gpu_does_not_re_enter_the_pool(cuda, knobs):
     assert cuda.same(["awkward_host", "gpu-malloc"], timeout=10, **knobs)["awkward"] > 0

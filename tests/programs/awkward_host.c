@@ -10,6 +10,7 @@
 
 static _Thread_local enum { SERVES, FAILS, CALLS_THE_GPU } for_the_shim = SERVES;
 static int times_awkward;
+static size_t served_first;
 
 void* __libc_malloc(size_t bytes);  // NOLINT(bugprone-reserved-identifier)
 
@@ -20,6 +21,7 @@ void* malloc(size_t bytes) {
       !strstr(caller.dli_fname, "libvramshim")) {
     return __libc_malloc(bytes);
   }
+  if (served_first > 0) return served_first--, __libc_malloc(bytes);
   times_awkward++;
   if (for_the_shim == FAILS) return NULL;
   for_the_shim = SERVES;
@@ -45,6 +47,42 @@ static void failing_malloc(char** unused) {
   for (size_t i = 0; i < COUNT(codes); i++) say(codes[i], "free%zu", i);
   void* all = NULL;
   say(gpu_alloc(&all, 64 * MIB), "afterwards");
+  note(times_awkward, "awkward");
+}
+
+static void* leave_a_pending_block(void* stream) {
+  CHECK(gpu_use(0));
+  CHECK(cuMemFreeAsync((CUdeviceptr)must_alloc(16 * MIB), stream));
+  return NULL;
+}
+
+// COUNT: the shim's mallocs fail after that many. It has a miss, a free of a block whose ID is
+// known, and an allocation that must take the pending blocks of two threads during a capture.
+static void failing_later(char** word) {
+  gpu_stream stream = must_create_stream(), captured = must_create_stream();
+  void* known = must_alloc(16 * MIB);
+  unsigned long long id = 0;
+  CHECK(cuPointerGetAttribute(&id, CU_POINTER_ATTRIBUTE_BUFFER_ID, (CUdeviceptr)known));
+  pthread_t other;
+  CHECK(pthread_create(&other, NULL, leave_a_pending_block, stream));
+  CHECK(pthread_join(other, NULL));
+
+  served_first = number(word[0]);
+  for_the_shim = FAILS;
+  CHECK(cuMemFreeAsync((CUdeviceptr)known, stream));
+  for_the_shim = SERVES;
+  CHECK(gpu_capture_begin(captured, GPU_CAPTURE_RELAXED));
+  for_the_shim = FAILS;
+  void* block = NULL;
+  const int code = gpu_alloc(&block, 60 * MIB);
+  for_the_shim = SERVES;
+  CHECK(gpu_capture_end(captured));
+  if (code == 0) CHECK(gpu_free(block));
+  for_the_shim = FAILS;
+  size_t pitch = 0;
+  if (gpu_alloc_pitched(&block, &pitch, MIB, 2) == 0) CHECK(gpu_free(block));
+  for_the_shim = SERVES;
+  say(gpu_alloc(&block, 64 * MIB), "afterwards");
   note(times_awkward, "awkward");
 }
 
@@ -92,8 +130,10 @@ static void cancelled(char** unused) {
 }
 
 int main(int argc, char** argv) {
-  static const struct scenario scenarios[] = {
-      {"failing-malloc", failing_malloc}, {"gpu-malloc", gpu_malloc}, {"cancelled", cancelled}};
+  static const struct scenario scenarios[] = {{"failing-malloc", failing_malloc},
+                                              {"failing-later", failing_later},
+                                              {"gpu-malloc", gpu_malloc},
+                                              {"cancelled", cancelled}};
   REQUIRE(argc > 1);
   start_device(0);
   return run_scenario(argv, scenarios, COUNT(scenarios));

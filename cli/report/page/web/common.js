@@ -5,24 +5,30 @@ const profile = JSON.parse(byId("profile").textContent);
 const locations = profile.locations.map(([name, file, line, library, isInlined]) => (
   { name, file, line, library, isInlined }));
 const sites = profile.sites.map(([own, frames]) => (
-  { own: locations[own], frames: frames.map((frame) => locations[frame]) }));
+  { own: locations[own], frames: frames.map((frame) => locations[frame]), callers: [] }));
 
-// Sites that share an allocation wrapper are told apart by the first caller in which they differ.
-const sitesByOwn = new Map(sites.map((site) => [site.own, []]));
-for (const site of sites) sitesByOwn.get(site.own).push(site);
-for (const alike of sitesByOwn.values()) {
-  const callers = alike.map((site) => site.frames.slice(site.frames.indexOf(site.own) + 1));
-  let depth = 0;
-  while (depth < callers[0].length && callers.every((list) => list[depth] === callers[0][depth])) depth++;
-  alike.forEach((site, index) => { site.caller = callers[index][depth]; });
+// Sites that share an allocation wrapper are told apart by the callers at which their stacks part.
+function tellApart(alike, depth) {
+  const byFrame = new Map();
+  for (const site of alike) {
+    const frame = site.frames[site.frames.indexOf(site.own) + depth];
+    if (!byFrame.has(frame)) byFrame.set(frame, []);
+    byFrame.get(frame).push(site);
+  }
+  for (const [frame, group] of byFrame) {
+    if (!frame) continue;
+    if (depth > 0 && byFrame.size > 1) for (const site of group) site.callers.push(frame);
+    if (group.length > 1) tellApart(group, depth + 1);
+  }
 }
+tellApart(sites, 0);
 
 const readSample = ([time, live, cached, cap]) => ({ time, live, cached, cap });
 
 function readRow(row, folded) {
   const held = (at) => ({ bytes: row[at], count: row[at + 1] });
   const rest = { name: `(${plural(folded, "smaller site")})`, file: "", line: 0, library: "" };
-  const site = sites[row[0]] ?? { own: rest, frames: [rest] };
+  const site = sites[row[0]] ?? { own: rest, frames: [rest], callers: [] };
   return { site, peak: held(1), failure: held(3), leaked: held(5), allocated: held(7) };
 }
 
@@ -72,7 +78,10 @@ const shortSourceOf = (location) => sourceOf(location).split("/").pop();
 // Each name is isolated, so that a right-to-left mark in it cannot reorder its neighbours.
 const place = (location, source = shortSourceOf(location)) =>
   html("span", { class: "place" }, html("bdi", {}, location.name), " ", html("bdi", { class: "quiet" }, source));
-const sitePlace = ({ own, caller }) => [place(own), ...(caller ? [" from ", place(caller)] : [])];
+const mostCallersShown = 3;
+const shownFrames = ({ own, callers }) => [own, ...callers.slice(-mostCallersShown)];
+const sitePlace = (site) => shownFrames(site).flatMap((frame) => [" from ", place(frame)]).slice(1);
+const siteText = (site) => shownFrames(site).map((frame) => `${frame.name} ${shortSourceOf(frame)}`).join(" from ");
 
 function showTip(event, lines) {
   const tip = byId("tip");

@@ -49,7 +49,7 @@ const siteOrder = { title: "At the peak", descending: true };
 
 function drawSites(view, endTitle) {
   const columns = [
-    textColumn("Site", ({ site }) => `${site.own.name} ${shortSourceOf(site.own)}`, siteCell),
+    textColumn("Site", ({ site }) => siteText(site), siteCell),
     textColumn("Library", ({ site }) => site.frames[0].library),
     sizeColumn("At the peak", (row) => row.peak.bytes),
     view.total.failure.bytes > 0 && sizeColumn("At the refusal", (row) => row.failure.bytes),

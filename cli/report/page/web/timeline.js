@@ -74,7 +74,7 @@ function describeMoment(memories, time, scales) {
     const who = memories.length > 1 ? `${memory.label}: ` : "";
     lines.push(`${who}${formatSize(sample.live)} live, ${formatSize(sample.cached)} cached`);
     const refusal = memory.failures.findLast((each) => Math.abs(scales.x(each.time) - scales.x(time)) < 6);
-    if (refusal) lines.push(`Refused ${formatRequest(refusal.asked)} in ${refusal.site.own.name} ${shortSourceOf(refusal.site.own)}`);
+    if (refusal) lines.push(`Refused ${formatRequest(refusal.asked)} in ${siteText(refusal.site)}`);
   }
   return lines;
 }
