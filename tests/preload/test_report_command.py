@@ -325,7 +325,7 @@ def test_finds_the_worst_rank_of_a_job_under_the_real_mpirun(any_gpu):
         words += ["-n", "1", CLI, "run", "--pool", "blocks", "--"]
         words += [*any_gpu.argv(steps(f"alloc a {50 * MIB}", f"alloc b {size * MIB}")), ":"]
     environment = any_gpu.environment(LIMIT="1GiB", STATS="job.json", TRACE="job.trace")
-    execute(words[:-1], environment, any_gpu.folder)
+    execute(words[:-1], environment | {"TMPDIR": any_gpu.folder}, any_gpu.folder)
     for pattern in "job*.json", "job*.trace":
         text = report(*any_gpu.folder.glob(pattern)).out
         assert "3 processes; the worst is rank 1" in text
