@@ -64,6 +64,7 @@ class Pool::Victims {
  public:
   explicit Victims(Pool& pool) : pool_(pool) {}
   Victims(const Victims&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): the index has room for what has just left it
   ~Victims() {
     for (const Victim& victim : taken_) pool_.put_back(victim);
   }
