@@ -12,7 +12,7 @@
 namespace vramshim {
 
 // `Api` gives the vendor: its rounding, its real functions, and whether a context is current.
-// A profiled process has a way of its own, tried second, so that no other pays for it.
+// A profiled process has a way of its own, tried second, so that no other's hit pays for it.
 template <class Api, bool is_profiled = false>
 class ShortWay {
   using Pointer = typename Api::Pointer;
