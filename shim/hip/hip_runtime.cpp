@@ -198,9 +198,16 @@ Status HipRuntime::record_event(void*& event, void* stream) {
   });
 }
 
+// ROCm 6.3 keeps 1 KiB of host memory for each event until its stream is waited for, and a stream
+// that the program does not use never is. So an idle stream gets no event.
+bool HipRuntime::needs_event(void* stream) {
+  return wait_may_end_early() || query_stream(stream) != success;
+}
+
 bool HipRuntime::fence_all_streams(DeviceContext& context, Fence& fence) {
   const auto fence_one = [&](void* stream) {
-    return fence.add_event(context, [&](void*& event) { return record_event(event, stream); });
+    return !needs_event(stream) ||
+           fence.add_event(context, [&](void*& event) { return record_event(event, stream); });
   };
   return streams.all_of(&context, StreamList::Which::separate, fence_one) && fence_one(nullptr);
 }

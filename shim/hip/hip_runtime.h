@@ -27,6 +27,7 @@ class HipRuntime final : public Vendor {
   VirtualMemory virtual_memory{*this};
 
   int version();
+  bool needs_event(void* stream);
 
   std::optional<DeviceIdentity> describe(int device) override;
   OtherContexts pinned_free_rule() override;

@@ -1,4 +1,5 @@
 // The beginnings and ends of HIP's captures, streams and devices.
+#include "pool/capture_gate.h"
 #include "shim/core/lifetimes.h"
 #include "shim/hip/hip_runtime.h"
 
@@ -77,7 +78,15 @@ Status hook_hipExecutionCtxStreamCreate(void** stream, void* context, unsigned f
 }
 
 Status hook_hipStreamDestroy(void* stream) {
-  return destroy_stream(runtime(), Stream(stream), [&] { return real_hipStreamDestroy(stream); });
+  const Stream ending(stream);
+  return destroy_stream(runtime(), ending, [&] {
+    // ROCm 6.3 leaks the events that were recorded since the stream's last wait, and other threads'
+    // frees may have recorded some. The destruction would wait anyway.
+    if (!process::knobs().free_waits && !ending.is_of_current_context()) {
+      if (const CaptureGate::Pass pass; pass) runtime().wait_for_stream(stream);
+    }
+    return real_hipStreamDestroy(stream);
+  });
 }
 
 Status hook_hipDeviceReset() {

@@ -37,7 +37,10 @@ struct Api {
       const auto none = [](void*) { return false; };
       const bool is_enough = runtime().streams.all_of(&static_cast<DeviceContext&>(context),
                                                       StreamList::Which::separate, none);
-      return is_enough ? runtime().record_event(event, nullptr) : not_supported;
+      if (!is_enough) return not_supported;
+      // With no work left, whatever the event last stood for is done.
+      if (event != nullptr && !runtime().needs_event(nullptr)) return success;
+      return runtime().record_event(event, nullptr);
     });
   }
   static Status query(void* event) {

@@ -259,3 +259,9 @@ def test_64_streams_read_their_neighbours_buffer_while_it_is_freed(gpu, threads,
 def test_the_neighbours_read_spoiled_data_without_the_record_call(cuda, threads):
     run = cuda.shimmed(script(f"neighbours {threads} unrecorded"), ASYNC="pool")
     assert (run["wrong"], run["reused_early"]) == (63, 64)
+
+
+@pytest.mark.parametrize("streams", [0, 2])
+def test_frees_that_do_not_wait_leave_nothing_on_idle_streams(hip6, streams):
+    run = hip6.shimmed(["hip_only", "pairs-beside-streams", streams, 2000], FREE="async")
+    assert run["heap_growth"] < MIB // 4  # with an event for each free it is over 2 MiB

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <hip/hip_runtime_api.h>
 
+#include <malloc.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -98,7 +99,10 @@ static void free_after_overlapping_wait(char** arguments) {
 static void pairs_beside_streams(char** arguments) {
   start_device(0);
   for (size_t i = 0; i < number(arguments[0]); i++) must_create_stream();
-  churn(MIB, number(arguments[1]));
+  churn(MIB, 1);
+  const size_t heap = mallinfo2().uordblks;
+  churn(MIB, number(arguments[1]) - 1);
+  note(mallinfo2().uordblks - heap, "heap_growth");
   note_driver("end");
 }
 
