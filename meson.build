@@ -49,6 +49,7 @@ fmt = declare_dependency(dependencies: fmt_headers,
     cpp_args: ['-DNDEBUG', '-ffunction-sections', '-fdata-sections'],
     gnu_symbol_visibility: 'inlineshidden'))
 json = dependency('nlohmann_json', include_type: 'system')
+iberty = cpp.find_library('iberty', has_headers: 'libiberty/demangle.h')  # for Rust's names
 foreach header : ['boost/intrusive/set.hpp', 'tsl/robin_map.h', 'CLI/CLI.hpp']
   cpp.has_header(header, required: true)
 endforeach

@@ -148,6 +148,13 @@ bool parse_trace(std::string_view text, Knobs& knobs) {
   return true;
 }
 
+bool parse_trace_limit(std::string_view text, Knobs& knobs) {
+  std::optional<Amount> amount;
+  if (!parse_optional_amount(text, amount) || (amount && amount->bytes < MiB)) return false;
+  knobs.trace_limit = amount ? amount->bytes : unlimited;
+  return true;
+}
+
 bool parse_signal(std::string_view text, Knobs& knobs) {
   std::string name = lowercase(text);
   if (name.starts_with("sig")) name.erase(0, 3);
@@ -236,6 +243,8 @@ constexpr std::array table{
              "Record call stacks, to say who holds memory at a refusal and at exit", parse_stacks},
     KnobSpec{"TRACE", "off or a path", "Record every allocation and free, for vramshim report",
              parse_trace},
+    KnobSpec{"TRACE_LIMIT", "none or a size of 1MiB or more (200MiB)",
+             "Most that a trace takes on disk; older events are then summed up", parse_trace_limit},
     KnobSpec{"SIGNAL", "none, USR1, USR2, HUP, QUIT, URG, PWR or RTMIN+N",
              "A signal that prints the summary so far", parse_signal},
     KnobSpec{"GROUP", "none, a name (up to 64 letters, digits and . _ - + @ :) or a path",

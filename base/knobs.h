@@ -57,6 +57,7 @@ struct Knobs {
   bool host_cache_is_auto = true;  // then idle blocks decay
   int stack_depth = 0;
   std::string trace_path;
+  size_t trace_limit = unlimited;
   int summary_signal = 0;
   std::string group;  // a name, or with a '/' in it a path
   bool group_is_malformed = false;

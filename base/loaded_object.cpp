@@ -66,10 +66,10 @@ const Elf64_Phdr* DynamicSymbols::segment_with(const void* address, uint32_t typ
   return nullptr;
 }
 
-void* DynamicSymbols::variable(const HashedName& name) const {
+void* DynamicSymbols::definition(const HashedName& name, bool only_variable) const {
   const auto address_if_it = [&](uint32_t index) {
     const Elf64_Sym& symbol = symbols_[index];
-    const bool is_it = ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT &&
+    const bool is_it = (!only_variable || ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT) &&
                        symbol.st_shndx != SHN_UNDEF &&
                        std::strcmp(names_ + symbol.st_name, name.text) == 0;
     return is_it ? reinterpret_cast<void*>(base_ + symbol.st_value) : nullptr;
@@ -112,6 +112,12 @@ void DynamicSymbols::for_each_binding(FunctionRef<void(const Binding&)> visit) c
              reinterpret_cast<void**>(base_ + relocation.r_offset)});
     }
   }
+}
+
+bool DynamicSymbols::imports(std::string_view name) const {
+  bool found = false;
+  for_each_binding([&](const Binding& binding) { found |= binding.name == name; });
+  return found;
 }
 
 void DynamicSymbols::rebind(const Binding& binding, void* address) const {

@@ -28,7 +28,9 @@ class DynamicSymbols {
   explicit DynamicSymbols(const dl_phdr_info& object);
 
   // Null unless this object exports a variable of that name.
-  void* variable(const HashedName& name) const;
+  void* variable(const HashedName& name) const { return definition(name, true); }
+  bool defines(const char* name) const { return definition(HashedName(name), false) != nullptr; }
+  bool imports(std::string_view name) const;
 
   // A place where the loader has stored, or will store, the address of a symbol.
   struct Binding {
@@ -40,6 +42,7 @@ class DynamicSymbols {
   void rebind(const Binding& binding, void* address) const;
 
  private:
+  void* definition(const HashedName& name, bool only_variable) const;
   const Elf64_Phdr* segment_with(const void* address, uint32_t type) const;
 
   uintptr_t base_;

@@ -63,10 +63,9 @@ class VendorLibrary {
 
   // What the program would have bound to without us: a later interposer's, or the library's own.
   void* next_function(const char* name);
+  void* handle();  // null if it is not loaded
 
  private:
-  void* handle();
-
   std::span<const char* const> sonames_;
   const char* marker_;
   std::atomic<void*> handle_ = nullptr;

@@ -79,6 +79,8 @@ std::vector<std::string> command_line() {
 }
 
 // Not with iostreams, whose start-up every preloaded process would pay for.
+ProcessIdentity this_process() { return {getpid(), launcher_rank(), command_line()}; }
+
 std::string read_proc_file(const char* path) {
   const ErrnoGuard errno_guard;
   std::string content;

@@ -25,6 +25,13 @@ bool any_variable_starts_with(std::initializer_list<std::string_view> names);
 std::string host_name();
 std::vector<std::string> command_line();
 
+struct ProcessIdentity {
+  int pid = 0;
+  std::optional<int> rank;
+  std::vector<std::string> command;
+};
+ProcessIdentity this_process();
+
 // The whole of a file under /proc, or nothing.
 std::string read_proc_file(const char* path);
 

@@ -79,6 +79,12 @@ std::string printable(std::string_view text) {
 }
 
 // FNV-1a.
+void append_utf8(std::string& text, uint32_t code_point) {
+  int more = code_point < 0x80 ? 0 : code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
+  text += static_cast<char>(more == 0 ? code_point : 0xff80 >> more | code_point >> 6 * more);
+  while (more-- > 0) text += static_cast<char>(0x80 | (code_point >> 6 * more & 0x3f));
+}
+
 uint64_t stable_hash(std::string_view text) {
   uint64_t hash = 0xcbf29ce484222325;
   for (const char letter : text) hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;

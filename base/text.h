@@ -20,6 +20,8 @@ std::vector<std::string> split(std::string_view text, std::string_view separator
 // it.
 std::string printable(std::string_view text);
 
+void append_utf8(std::string& text, uint32_t code_point);
+
 // The same in every build, which std::hash need not be.
 uint64_t stable_hash(std::string_view text);
 

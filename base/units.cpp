@@ -114,6 +114,9 @@ std::string exact_text(const Amount& amount) {
 
 std::string format_duration(Nanoseconds duration) {
   const auto length = static_cast<double>(duration);
+  const Nanoseconds seconds = duration / second;
+  if (seconds >= 3600) return fmt::format("{} h {} min", seconds / 3600, seconds / 60 % 60);
+  if (seconds >= 120) return fmt::format("{} min {} s", seconds / 60, seconds % 60);
   if (duration >= second) return fmt::format("{:.1f} s", length / second);
   if (duration >= millisecond) return fmt::format("{:.1f} ms", length / millisecond);
   return fmt::format("{} us", duration / microsecond);

@@ -44,6 +44,7 @@ int run_command_line(std::vector<std::string> words) {
   app.footer("vramshim SUBCOMMAND --help lists its flags.");
   add_run_commands(app, take_program(words));
   add_report_command(app);
+  add_diff_command(app);
   add_replay_command(app);
   add_group_commands(app);
   add_doctor_command(app);

@@ -8,13 +8,14 @@ elfutils=$deps/elfutils
 configure_for_old_glibc() {
   local compiler=$toolchain/bin/x86_64-conda-linux-gnu headers=$1/headers
   link_portable_headers "$headers"
-  mkdir -p "$1/pkgconfig"
+  mkdir -p "$1/pkgconfig" "$1/archives"
+  ln -sf /usr/lib/x86_64-linux-gnu/libiberty.a "$1/archives"
   ln -sf "$elfutils"/lib/pkgconfig/{libdw,libelf,zlib,liblzma,libzstd}.pc "$1/pkgconfig"
   # Old systems have an old libstdc++, so the command brings its own, as the library always does.
   CC=$compiler-gcc CXX=$compiler-g++ configure_in "$1" --prefix=/opt/vramshim --libdir=lib \
     -Ddebug=false --pkg-config-path="$1/pkgconfig" \
     -Dheaders_hip="$headers" -Dcpp_args="'-isystem$headers'" \
-    -Dcpp_link_args="-static-libstdc++ '-L$elfutils/lib' '-Wl,-rpath,$elfutils/lib'" "${@:2}"
+    -Dcpp_link_args="-static-libstdc++ '-L$1/archives' '-L$elfutils/lib' '-Wl,-rpath,$elfutils/lib'" "${@:2}"
 }
 
 # bundle_libraries COMMAND FOLDER: libdw and what it needs, which containers often lack.

@@ -39,7 +39,7 @@ void refuse(const Attempt& attempt) {
                   .asked = request.bytes,
                   .stream = request.stream,
                   .stack = request.stack,
-                  .by_cap = attempt.by_cap};
+                  .refuser = attempt.by_cap ? Refuser::cap : Refuser::driver};
   if (attempt.plan.is_reserve) {
     refusal.cause =
         fmt::format("the {} of VRAMSHIM_RESERVE does not fit", format_size(attempt.plan.needed));
@@ -218,8 +218,7 @@ void note_refusal(Pool& pool, Context& context, Refusal refusal) {
   Account& account = pool.account;
   refusal.account = &account;
   std::optional<DeviceMemory> memory;
-  if (!account.device.is_host() && (is_first_refusal() || pool.policy.is_profiled))
-    memory = context.memory();
+  if (!account.device.is_host()) memory = context.memory();
   {
     const PoolLock lock(pool);
     Stats& stats = account.stats;
@@ -227,13 +226,12 @@ void note_refusal(Pool& pool, Context& context, Refusal refusal) {
     stats.last_refusal_time.set(now(CLOCK_REALTIME));
     stats.last_refusal_asked.set(refusal.asked);
     stats.last_refusal_in_use.set(account.in_use());
-    account.last_refusal_stack = refusal.stack;
     if (memory) {
       refusal.not_ours =
           minus_or_zero(minus_or_zero(memory->total, memory->free), account.ledger.reserved());
     }
   }
-  report_refusal(refusal);
+  report_refusal(std::move(refusal));
   pool.arena.log_map();
 }
 

@@ -69,6 +69,16 @@ BlockInfo look_up(AddressMap& map, Address address, uint8_t traits) {
   });
 }
 
+void reattribute(AddressMap& map, Address address, StackId stack) {
+  visit_block_at(map, address, [&](Block& block) NO_THREAD_SAFETY_ANALYSIS {
+    if (block.state == State::live && !(block.has(profiled) && block.stack == stack)) {
+      if (block.has(profiled)) block.cache->end_profile(block, Ending::freed);
+      block.cache->begin_profile(block, stack);
+    }
+    return BlockInfo{};
+  });
+}
+
 BlockInfo claim(AddressMap& map, Address address, bool interior_frees) {
   return visit_block_at(map, address, [&](Block& block) NO_THREAD_SAFETY_ANALYSIS {
     BlockInfo found = info_of(block, address);

@@ -29,6 +29,9 @@ struct BlockInfo {
 // Adds `traits` to a live block.
 BlockInfo look_up(AddressMap& map, Address address, uint8_t traits = 0) UNDER_NO_LOCK;
 
+// Puts the live block that holds `address` down to another stack.
+void reattribute(AddressMap& map, Address address, StackId stack) UNDER_NO_LOCK;
+
 // These begin a free, if they find a live block. See free.h.
 BlockInfo claim(AddressMap& map, Address address, bool interior_frees) UNDER_NO_LOCK;
 BlockInfo claim_handle(Pool& pool, Kind kind, Address handle) UNDER_NO_LOCK;

@@ -89,6 +89,11 @@ class Pool {
   void switch_off() UNDER_NO_LOCK { add_detour(pool_is_off); }
   void stop_fast_frees() UNDER_NO_LOCK { add_detour(frees_need_more_than_a_wait); }
   void stop_giving_slack() UNDER_NO_LOCK;
+  // While the sum of the changes is above 0, every allocation takes the slow path.
+  void add_observers(int change) UNDER_NO_LOCK {
+    observers_ += change;
+    renew_quotas();
+  }
   bool is_switched_off() const { return (detours_ & pool_is_off) != 0; }
   bool gives_slack() const { return gives_slack_; }
 
@@ -142,6 +147,7 @@ class Pool {
   std::array<std::atomic<ThreadCache*>, thread_slots - 1> cache_of_slot_{};
   std::atomic<uint8_t> detours_;  // those that last
   std::atomic<int> contexts_ending_ = 0;
+  std::atomic<int> observers_ = 0;
   std::atomic<bool> gives_slack_ = true;
   bool lacked_headroom_ GUARDED_BY(pool_lock) = false;  // when the quotas were dealt
   const bool is_watched_;                               // by a group or a trace

@@ -102,7 +102,8 @@ void Pool::deal_quotas() {
                                  ? minus_or_zero(bytes_kept_idle(*this), totals.cached) / sharers
                                  : unlimited;
   const uint8_t detours = detours_ | (CaptureGate::capture_is_open() ? capture_is_open : 0) |
-                          (contexts_ending_ > 0 ? context_is_ending : 0);
+                          (contexts_ending_ > 0 ? context_is_ending : 0) |
+                          (observers_ > 0 ? is_observed : 0);
   for (ThreadCache* cache : caches()) {
     cache->detours = detours;
     cache->quotas.idle = plus_or_max(cache->usage.idle, cached_each);

@@ -2,6 +2,7 @@
 
 #include "pool/capture_gate.h"
 #include "pool/pool.h"
+#include "tracker/suballocator.h"
 #include "tracker/trace/writer.h"
 
 namespace vramshim {
@@ -90,22 +91,28 @@ bool ThreadCache::serve(Block& block, Kind kind, size_t bytes, StreamId stream, 
     block.traits |= has_slack;
     slack += block.size - rounded;
   }
-  if (pool.policy.is_profiled) {
-    block.traits |= profiled;
-    block.stack = stack;
-    holdings_.prefetch(stack);
-    trace_allocation(pool.account, block, stream);
-    holdings_.add(stack, block.requested);
-  }
+  if (pool.policy.is_profiled || stack != no_stack) begin_profile(block, stack);
   return may_be_peak;
 }
 
+void ThreadCache::begin_profile(Block& block, StackId stack) {
+  block.traits |= profiled;
+  block.stack = stack;
+  holdings_.prefetch(stack);
+  trace_allocation(pool.account, block, block.stream);
+  holdings_.add(stack, block.requested);
+  note_segment_begun(pool.account, block);
+}
+
+void ThreadCache::end_profile(Block& block, Ending ending) {
+  holdings_.prefetch(block.stack);
+  trace_free(pool.account, block, block.stream, ending);
+  holdings_.remove(block.stack, block.requested, ending);
+  note_segment_ended(pool.account, block, ending);
+}
+
 void ThreadCache::take_back_unusual(Block& block, Ending ending) {
-  if (block.has(profiled)) {
-    holdings_.prefetch(block.stack);
-    trace_free(pool.account, block, block.stream, ending);
-    holdings_.remove(block.stack, block.requested, ending);
-  }
+  if (block.has(profiled)) end_profile(block, ending);
   if (block.has(has_slack)) slack -= block.size - rounding.up(block.requested);
   if (block.has(annotated)) notes.erase(&block);
   block.traits &= ~(has_slack | annotated | profiled);

@@ -126,6 +126,9 @@ class alignas(cache_line) ThreadCache {
     return used > quotas.used.most || live > quotas.live.most;
   }
 
+  void begin_profile(Block& block, StackId stack) UNDER_CACHE_LOCK;
+  void end_profile(Block& block, Ending ending) UNDER_CACHE_LOCK;
+
   // A free starts with a claim, which returns the serial that undoing it would need.
   [[gnu::always_inline]] uint64_t claim(Block& block) UNDER_CACHE_LOCK {
     block.state = State::claimed;

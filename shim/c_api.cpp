@@ -4,6 +4,8 @@
 #include "shim/core/translate.h"
 #include "shim/vendors.h"
 #include "shim/vramshim.h"
+#include "tracker/stacks/digest_table.h"
+#include "tracker/suballocator.h"
 
 using namespace vramshim;
 
@@ -11,6 +13,11 @@ struct vramshim_scope {
   Vendor& vendor;
   Stream stream;
   std::vector<BlockInfo> allocations;  // for a graph's memory, only the base is known
+};
+
+struct vramshim_suballocator {
+  Suballocator& owner;
+  Pool& pool;
 };
 
 namespace {
@@ -95,6 +102,11 @@ int on_allocation(const void* pointer, FunctionRef<Status(int, const BlockInfo&)
     }
     return invalid_value;
   });
+}
+
+int on_suballocator(vramshim_suballocator* handle, FunctionRef<bool(Suballocator&)> call) {
+  return api_call(
+      [&] { return handle != nullptr && call(handle->owner) ? success : invalid_value; });
 }
 
 }  // namespace
@@ -203,4 +215,55 @@ int vramshim_scope_end(vramshim_scope* scope) {
     }
     return result;
   });
+}
+
+int vramshim_suballocator_open(int api, int device, const char* name,
+                               vramshim_suballocator** opened) {
+  if (opened != nullptr) *opened = nullptr;
+  return on_device(api, device, [&](Pool& pool, Context*) {
+    if (opened == nullptr || name == nullptr || *name == '\0') return invalid_value;
+    process::before_allocation();
+    Suballocator* owner = Suballocator::named(pool.account, name);
+    if (owner == nullptr) return out_of_memory;
+    static DigestTable<vramshim_suballocator, 64> handles;
+    *opened = &handles.find_or_add(Digest().add_address(owner),
+                                   [&] { return vramshim_suballocator{*owner, pool}; });
+    return success;
+  });
+}
+
+int vramshim_segments_begin(vramshim_suballocator* suballocator) {
+  return on_suballocator(suballocator, [&](Suballocator& owner) {
+    if (Suballocator::growing != nullptr) return false;
+    Suballocator::growing = &owner;
+    suballocator->pool.add_observers(1);
+    return true;
+  });
+}
+
+int vramshim_segments_end(vramshim_suballocator* suballocator) {
+  return on_suballocator(suballocator, [&](Suballocator& owner) {
+    if (Suballocator::growing != &owner) return false;
+    Suballocator::growing = nullptr;
+    suballocator->pool.add_observers(-1);
+    return true;
+  });
+}
+
+int vramshim_piece_allocated(vramshim_suballocator* suballocator, const void* pointer,
+                             size_t bytes) {
+  return on_suballocator(suballocator, [&](Suballocator& owner) {
+    return pointer != nullptr && owner.add_piece(to_address(pointer), bytes);
+  });
+}
+
+int vramshim_piece_freed(vramshim_suballocator* suballocator, const void* pointer) {
+  return on_suballocator(suballocator, [&](Suballocator& owner) {
+    return pointer == nullptr || owner.remove_piece(to_address(pointer));
+  });
+}
+
+int vramshim_piece_refused(vramshim_suballocator* suballocator, size_t bytes) {
+  return on_suballocator(suballocator,
+                         [&](Suballocator& owner) { return owner.refuse_piece(bytes), true; });
 }

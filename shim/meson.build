@@ -1,4 +1,5 @@
 shim_sources = files('c_api.cpp', 'dlsym.cpp', 'library_start.cpp', 'sanitizers.cpp', 'variables.cpp')
+shim_sources += files('profiling/pytorch.cpp', 'profiling/ranges.cpp')
 subdir('core')
 if cuda_headers.found()
   shim_sources += files(

@@ -81,6 +81,29 @@ int vramshim_scope_begin(int api, void* stream, vramshim_scope** scope);
 int vramshim_scope_allocate(vramshim_scope* scope, size_t bytes, void** pointer);
 int vramshim_scope_end(vramshim_scope* scope);
 
+/* For an allocator of the program's own, which takes segments from the vendor and cuts them into
+ * pieces. Reports then name the holders of the pieces, and show the rest of the segments as idle.
+ * The same name and device give the same handle, which lasts as long as the process. There is room
+ * for 100; after that, opening gives VRAMSHIM_OUT_OF_MEMORY. */
+typedef struct vramshim_suballocator vramshim_suballocator;
+int vramshim_suballocator_open(int api, int device, const char* name,
+                               vramshim_suballocator** opened);
+
+/* What the calling thread allocates on that device between these two is a segment. A segment's
+ * free needs no call. The pairs do not nest. */
+int vramshim_segments_begin(vramshim_suballocator* suballocator);
+int vramshim_segments_end(vramshim_suballocator* suballocator);
+
+/* Call the second before the piece can be given out again. A pointer that is live already, or for
+ * the second one that is not, gives VRAMSHIM_INVALID_VALUE. */
+int vramshim_piece_allocated(vramshim_suballocator* suballocator, const void* pointer,
+                             size_t bytes);
+int vramshim_piece_freed(vramshim_suballocator* suballocator, const void* pointer);
+
+/* The allocator gives up on a request. A refused segment is explained only then, since the
+ * allocator may first empty its cache and ask again. */
+int vramshim_piece_refused(vramshim_suballocator* suballocator, size_t bytes);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/spin_lock.h"
+#include "tracker/held.h"
 #include "tracker/ledger.h"
 #include "tracker/stacks/holdings.h"
 #include "tracker/stats.h"
@@ -34,8 +36,12 @@ class Account {
   const DeviceIdentity device;
   Stats& stats;
   Ledger ledger;
-  std::array<Holdings, thread_slots> holdings;  // by thread cache, while it is profiled
-  std::string group;                            // the one that it belongs to, or that it sums up
+  // By thread cache, while it is profiled. The last is for the sub-allocators' pieces.
+  std::array<Holdings, thread_slots + 1> holdings;
+  SpinLock pieces_lock;  // guards all that is known of pieces. Only the trace is called under it
+  Counter pieces_made;
+  std::atomic<bool> has_mapped_segments = false;
+  std::string group;  // the one that it belongs to, or that it sums up
   std::atomic<StackId> last_refusal_stack = no_stack;
   std::atomic<const Account*> next_listed = nullptr;
 

@@ -16,8 +16,10 @@ constexpr StreamId default_stream = 0;
 using StackId = uint32_t;
 constexpr int stack_id_bits = 20;
 constexpr StackId no_stack = 0;
-constexpr size_t most_stacks = 100000;  // allocations from any further stack get no_stack
-static_assert(most_stacks < 1 << stack_id_bits);
+constexpr size_t most_stacks = 100000;      // allocations from any further stack get no_stack
+constexpr size_t most_suballocators = 100;  // besides PyTorch
+constexpr size_t last_stack = most_stacks + 2 * (most_suballocators + 1);  // with theirs
+static_assert(last_stack < 1 << stack_id_bits);
 
 // How an allocation ends: by the program's free, or with its context.
 enum class Ending { freed, abandoned };

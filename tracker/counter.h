@@ -12,6 +12,7 @@ class Counter {
   __attribute__((no_sanitize("thread"))) operator uint64_t() const {
     return *static_cast<const volatile uint64_t*>(&value_);
   }
+  bool is(uint64_t value) const { return value_ == value; }  // for its writer
   void set(uint64_t value) { value_ = value; }
   uint64_t operator+=(uint64_t amount) { return value_ += amount; }
   uint64_t operator-=(uint64_t amount) { return value_ -= amount; }

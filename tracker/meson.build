@@ -4,7 +4,9 @@ tracker_sources = files(
   'ledger.cpp',
   'refusal.cpp',
   'report_file.cpp',
+  'shortage.cpp',
   'stats.cpp',
+  'suballocator.cpp',
   'summary_json.cpp',
   'summary_text.cpp',
 )
@@ -13,4 +15,4 @@ subdir('stacks')
 subdir('trace')
 
 tracker_library = static_library('tracker', tracker_sources,
-  dependencies: [base, json], cpp_args: '-DJSON_NO_IO', kwargs: library_folder)
+  dependencies: [base, json, iberty], cpp_args: '-DJSON_NO_IO', kwargs: library_folder)

@@ -18,16 +18,16 @@
 namespace vramshim {
 namespace {
 
-std::string expand(std::string_view pattern) {
+std::string expand(std::string_view pattern, int pid, int rank) {
   std::string path;
   while (!pattern.empty()) {
     size_t consumed = 2;
     if (pattern.starts_with("%p")) {
-      path += std::to_string(getpid());
+      path += std::to_string(pid);
     } else if (pattern.starts_with("%h")) {
       path += host_name();
     } else if (pattern.starts_with("%r")) {
-      path += std::to_string(launcher_rank().value_or(0));
+      path += std::to_string(rank);
     } else {
       path += pattern.front();
       consumed = pattern.starts_with("%%") ? 2 : 1;
@@ -75,8 +75,9 @@ bool ReportFile::write(std::string_view content) const {
 }
 
 ReportFile::Outcome ReportFile::find_free_name(FunctionRef<int(const std::string&)> use) const {
-  std::string path = (pattern.starts_with('/') ? "" : folder + "/") + expand(pattern);
-  const int rank = launcher_rank().value_or(0);
+  const int pid = writer != nullptr ? writer->pid : getpid();
+  const int rank = (writer != nullptr ? writer->rank : launcher_rank()).value_or(0);
+  std::string path = (pattern.starts_with('/') ? "" : folder + "/") + expand(pattern, pid, rank);
   const bool names_process =
       pattern.find("%p") != std::string::npos || pattern.find("%r") != std::string::npos;
   if (rank != 0 && !names_process && !is_stream(path)) {
@@ -86,7 +87,7 @@ ReportFile::Outcome ReportFile::find_free_name(FunctionRef<int(const std::string
   int error = use(path);
   // More than once only where processes in several containers share a PID.
   for (int tries = 0; error == EEXIST && tries < 16; ++tries) {
-    path = tagged(path, std::to_string(getpid()));
+    path = tagged(path, std::to_string(pid));
     error = use(path);
   }
   return {path, error};

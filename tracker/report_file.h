@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/function_ref.h"
+#include "base/run.h"
 
 namespace vramshim {
 
@@ -15,6 +16,7 @@ struct ReportFile {
   std::string pattern;  // may hold %p, %h and %r
   std::string folder;   // that a relative pattern starts from
   Nanoseconds run_start = 0;
+  const ProcessIdentity* writer = nullptr;  // if it is written in another process's name
 
   // Warns if it fails.
   bool write(std::string_view content) const;

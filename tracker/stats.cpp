@@ -52,6 +52,10 @@ void Stats::absorb(const Stats& other) {
     own_cap.raise_shared(other.own_cap);
   }
   for (size_t why = 0; why < misses.size(); ++why) misses[why].add_shared(other.misses[why]);
+  for (const auto owner : {&Stats::pytorch, &Stats::other_suballocators}) {
+    (this->*owner).segments.add_shared((other.*owner).segments);
+    (this->*owner).pieces.add_shared((other.*owner).pieces);
+  }
 
   caches.raise_shared(1);
   Usage& sum = usage.front();

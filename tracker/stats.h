@@ -51,6 +51,14 @@ struct KindTotals {
   uint64_t allocations = 0;
 };
 
+// The bytes of allocators inside the program.
+struct Suballocated {
+  Counter segments;
+  Counter pieces;
+
+  uint64_t idle() const { return minus_or_zero(segments, pieces); }
+};
+
 struct Stats {
   Counter peak_live;
   Counter peak_used;
@@ -67,6 +75,8 @@ struct Stats {
   Counter caches;
   // A member's cap beside its group's, plus 1, or 0. A sum has that of the member refused last.
   Counter own_cap;
+  Suballocated pytorch;
+  Suballocated other_suballocators;
   std::array<Usage, thread_slots> usage;
 
   std::span<const Usage> cache_usage() const {
@@ -81,6 +91,8 @@ struct Stats {
     return bytes;
   }
   uint64_t cache_hits() const;
+  uint64_t suballocated() const { return pytorch.pieces + other_suballocators.pieces; }
+  uint64_t suballocator_idle() const { return pytorch.idle() + other_suballocators.idle(); }
 
   // Adds another process's counts, but not its cache. Several may do so at once.
   void absorb(const Stats& other);

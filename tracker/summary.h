@@ -4,7 +4,9 @@
 #include <span>
 #include <string>
 
+#include "base/run.h"
 #include "tracker/account.h"
+#include "tracker/report_file.h"
 
 namespace vramshim {
 
@@ -19,6 +21,7 @@ std::string cap_phrase(const Account& account);
 std::string use_by_kind(const Account& account);
 std::string summary_row(std::string_view label, std::string_view value);  // a whole message line
 std::string summary_text(Accounts accounts);
-std::string summary_json(Accounts accounts);
+// As JSON if the file's name says so. False, after a warning, if it cannot be written.
+bool write_summary(ReportFile file, Accounts accounts, const ProcessIdentity& process);
 
 }  // namespace vramshim

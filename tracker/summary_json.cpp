@@ -1,6 +1,4 @@
 // Statistics, format 1. Fields may be added, never removed or changed in meaning.
-#include <unistd.h>
-
 #include <nlohmann/json.hpp>
 
 #include "base/run.h"
@@ -32,6 +30,8 @@ Json describe(const Account& account) {
   put("peak_reserved_bytes", account.ledger.peak_reserved());
   put("vendor_reserved_bytes", account.ledger.vendor_reserved());
   put("overhead_bytes", account.ledger.overhead());
+  put("suballocated_bytes", account.stats.suballocated());
+  put("suballocator_idle_bytes", account.stats.suballocator_idle());
   put("allocations", totals.allocations);
   put("frees", totals.frees);
   put("live_allocations", totals.live_allocations());
@@ -56,15 +56,13 @@ Json describe(const Account& account) {
   return json;
 }
 
-}  // namespace
-
-std::string summary_json(Accounts accounts) {
+std::string summary_json(Accounts accounts, const ProcessIdentity& process) {
   Json json;
   json["format"] = 1;
-  json["pid"] = getpid();
+  json["pid"] = process.pid;
   json["host"] = host_name();
-  json["rank"] = launcher_rank() ? Json(*launcher_rank()) : Json();
-  json["command"] = command_line();
+  json["rank"] = process.rank ? Json(*process.rank) : Json();
+  json["command"] = process.command;
   json["devices"] = Json::array();
   json["pinned"] = Json::array();
   for (const Account* account : accounts) {
@@ -72,6 +70,14 @@ std::string summary_json(Accounts accounts) {
   }
   // A command line need not be UTF-8.
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace
+
+bool write_summary(ReportFile file, Accounts accounts, const ProcessIdentity& process) {
+  const bool as_json = file.pattern.ends_with(".json") || file.pattern.ends_with(".JSON");
+  file.writer = &process;
+  return file.write(as_json ? summary_json(accounts, process) : summary_text(accounts));
 }
 
 }  // namespace vramshim

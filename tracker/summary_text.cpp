@@ -63,7 +63,15 @@ std::string live_phrase(const Account& account) {
              "in " + counted(account.stats.abandoned_allocations, "allocation") +
                  " when a context ended");
   }
-  return list.empty() ? "nothing" : list;
+  if (list.empty()) return "nothing";
+  const Stats& stats = account.stats;
+  if (stats.pytorch.segments > 0) {
+    return fmt::format("{}; {} of that is PyTorch's cache, with {} of tensors in it", list,
+                       format_size(stats.pytorch.segments), format_size(stats.pytorch.pieces));
+  }
+  if (stats.suballocator_idle() == 0) return list;
+  return fmt::format("{}; {} of that is idle in the program's own allocators", list,
+                     format_size(stats.suballocator_idle()));
 }
 
 }  // namespace

@@ -11,10 +11,13 @@ namespace {
 
 std::string text_line(const std::string& text) { return printable(text) + "\n"; }
 
-template <class... Cells>
-std::string member_row(const Cells&... cells) {
-  return text_line(
-      fmt::format(fmt::runtime("    {:>7} {:<8} {:>4} {:>9} {:>9} {:>9} {:>8}  {}"), cells...));
+// `idle` has its column only if it is not empty.
+std::string member_row(const auto& pid, std::string_view user, std::string_view rank,
+                       std::string_view in_use, std::string_view idle, std::string_view cached,
+                       std::string_view peak, const auto& refusals, std::string_view command) {
+  return text_line(fmt::format("    {:>7} {:<8} {:>4} {:>9}{:>{}} {:>9} {:>9} {:>8}  {}", pid, user,
+                               rank, in_use, idle, idle.empty() ? 0 : 10, cached, peak, refusals,
+                               command));
 }
 
 std::string use_phrase(const DeviceView& view) {
@@ -32,15 +35,24 @@ std::string device_text(const DeviceView& view, size_t most_members) {
   if (!device.is_host()) title += fmt::format(", {} ({})", device.name, device.uuid);
   std::string text = text_line(title) + text_line("    " + use_phrase(view));
 
+  const bool has_idle = view.suballocator_idle > 0;
+  if (has_idle) {
+    text +=
+        fmt::format("    {} of that use is idle in the programs' own caches, such as PyTorch's\n",
+                    format_size(view.suballocator_idle));
+  }
+
   const size_t shown = std::min(most_members, view.members.size());
   if (shown > 0) {
-    text += member_row("PID", "USER", "RANK", "IN USE", "CACHED", "PEAK", "REFUSALS", "COMMAND");
+    text += member_row("PID", "USER", "RANK", "IN USE", has_idle ? "IDLE" : "", "CACHED", "PEAK",
+                       "REFUSALS", "COMMAND");
   }
   for (const MemberView& member : std::span(view.members).first(shown)) {
-    text += member_row(member.pid, user_name(member.user),
-                       member.rank ? std::to_string(*member.rank) : "-",
-                       format_size(member.in_use()), format_size(member.totals.cached),
-                       format_size(member.peak_reserved), member.refusals, member.command);
+    text += member_row(
+        member.pid, user_name(member.user), member.rank ? std::to_string(*member.rank) : "-",
+        format_size(member.in_use()), has_idle ? format_size(member.suballocator_idle) : "",
+        format_size(member.totals.cached), format_size(member.peak_reserved), member.refusals,
+        member.command);
   }
   if (shown < view.members.size()) {
     text += fmt::format("    and {} more; --once lists all\n", view.members.size() - shown);

@@ -55,7 +55,8 @@ std::string trade_off(const Outcome& from, const Outcome& to) {
                      format_size(from.peak_held));
 }
 
-std::string cap_flags(const std::vector<Study>& studies, size_t Study::* which) {
+std::string cap_flags(const Recording& recording, const std::vector<Study>& studies,
+                      size_t Study::* which) {
   std::map<int, size_t> caps;  // CUDA and HIP share the indices
   for (const Study& study : studies) {
     const DeviceIdentity& device = study.script->device;
@@ -69,6 +70,13 @@ std::string cap_flags(const std::vector<Study>& studies, size_t Study::* which) 
     flags = " --host-limit " + size_flag(host.mapped());
   }
   if (caps.empty()) return flags;
+  // Each process of a job may number the devices in its own way.
+  if (recording.processes > 1) {
+    return " --limit " +
+           size_flag(std::ranges::max_element(caps, {}, [](const auto& cap) { return cap.second; })
+                         ->second) +
+           flags;
+  }
   const bool has_one_device = std::ranges::count_if(studies, [](const Study& study) {
                                 return !study.script->device.is_host();
                               }) == 1;
@@ -83,8 +91,9 @@ std::string cap_flags(const std::vector<Study>& studies, size_t Study::* which) 
 
 std::string command_line(const Recording& recording, const std::string& flags) {
   std::string line = "  vramshim run" + flags + " --";
-  for (const std::string& word : recording.process.command) line += " " + shell_word(word);
-  return line + (recording.process.command.empty() ? " PROGRAM\n" : "\n");
+  for (const std::string& word : recording.command) line += " " + shell_word(word);
+  return line +
+         (recording.command.empty() ? (recording.processes > 1 ? " JOB\n" : " PROGRAM\n") : "\n");
 }
 
 std::string spaced(const std::string& flags) { return flags.empty() ? "" : " " + flags; }
@@ -99,7 +108,7 @@ std::string advise_best(const Recording& recording, const std::vector<Setting>& 
         trade_off(total_of(studies, 0, host_only), total_of(studies, chosen, host_only)),
         settings[chosen].price);
   };
-  std::string flags = cap_flags(studies, &Study::cap) + spaced(settings[best].flags);
+  std::string flags = cap_flags(recording, studies, &Study::cap) + spaced(settings[best].flags);
   std::string text = best == 0 ? "" : recommend(best, false);
   const size_t for_host = best_setting(settings, studies, true);
   if (for_host != 0 && settings[best].knobs.pool != PoolMode::off) {
@@ -118,16 +127,18 @@ std::string advise_best(const Recording& recording, const std::vector<Setting>& 
 std::string advise(const Recording& recording, const std::vector<Setting>& settings,
                    const std::vector<Study>& studies) {
   std::string text = advise_best(recording, settings, studies);
-  const std::string least = cap_flags(studies, &Study::granting);
+  const std::string least = cap_flags(recording, studies, &Study::granting);
   // No cap helps what the device turned down, and a trace does not show a vendor pool's size.
   const bool need_is_unknown = std::ranges::any_of(studies, [](const Study& study) {
     const Script& script = *study.script;
     return script.hopeless || (script.hardest && !script.hardest->by_cap) ||
            script.refusals_without_size > 0 || script.peak_in_vendor_pool > 0;
   });
-  if (!need_is_unknown && !least.empty() && least != cap_flags(studies, &Study::cap)) {
-    text += recording.may_size_itself ? "In the least memory, if it makes the same calls:\n"
-                                      : "In the least memory that is safe:\n";
+  if (!need_is_unknown && !least.empty() && least != cap_flags(recording, studies, &Study::cap)) {
+    const bool has_own_cache = std::ranges::any_of(recording.scripts, &Script::has_own_cache);
+    text += has_own_cache               ? "Under a cap that leaves its own cache as it was:\n"
+            : recording.may_size_itself ? "In the least memory, if it makes the same calls:\n"
+                                        : "In the least memory that is safe:\n";
     text += command_line(recording, least + spaced(settings[0].flags));
   }
   if (recording.may_size_itself) {
@@ -137,9 +148,9 @@ std::string advise(const Recording& recording, const std::vector<Setting>& setti
         "error.\n"
         "Fix its sizes with its own options, or record it under that cap and compare the peaks.\n";
   }
-  if (recording.uses_caching_framework) {
+  if (recording.uses_jax) {
     text +=
-        "If `record` switched PyTorch's or JAX's cache off, these figures hold only with it off.\n"
+        "If `record` switched JAX's cache off, these figures hold only with it off.\n"
         "To size a run that has it on, record again with --keep-caches.\n";
   }
   return text;

@@ -11,7 +11,9 @@ inline void add_replay_command(CLI::App& app) {
   CLI::App& command = *app.add_subcommand(
       "replay", "Run a trace through the pool: the smallest cap that fits, and the best knobs");
   const auto options = std::make_shared<replay::Options>();
-  command.add_option("TRACE", options->traces, "From vramshim record; each is replayed on its own")
+  command
+      .add_option("TRACE", options->traces,
+                  "From vramshim record; those of one job are replayed together")
       ->type_name("")
       ->required();
   command

@@ -1,3 +1,3 @@
 command_libraries += static_library('replay',
-  files('advice.cpp', 'player.cpp', 'replay.cpp', 'script.cpp', 'settings.cpp', 'study.cpp'),
+  files('advice.cpp', 'job.cpp', 'player.cpp', 'replay.cpp', 'script.cpp', 'settings.cpp', 'study.cpp'),
   dependencies: command_base, override_options: as_one_unit + ['debug=false'])

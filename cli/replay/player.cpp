@@ -12,32 +12,42 @@ Nanoseconds recorded_time = 0;
 ContextLock never_ends;
 constexpr Quirks no_quirks{.rounding = {}, .any_free_takes_any_memory = true};
 
-// It serves nobody else, and its work is done by the time that anyone asks. The vendor's own pool
-// holds just what is live in it.
+struct PaperMemory {
+  size_t total = 0;
+  Rounding rounding;
+  size_t held = 0;
+  size_t in_vendor_pool = 0;
+  Address next_address = GiB;
+  std::unordered_map<Address, size_t> sizes{};
+};
+
+// One process's context, so that processes share no block. The device serves nobody else, and its
+// work is done by the time that anyone asks. The vendor's own pool holds just what is live in it.
 class PaperDevice final : public Context {
  public:
-  PaperDevice(size_t total, Rounding rounding)
-      : Context(no_quirks, never_ends), total_(total), rounding_(rounding) {}
+  explicit PaperDevice(PaperMemory& memory) : Context(no_quirks, never_ends), memory_(memory) {}
 
   Status obtain(size_t bytes, Kind kind, AllocResult& result) {
-    const size_t size = kind == Kind::vendor_pool ? bytes : rounding_.up(bytes);
-    if (size > total_ - held_) return out_of_memory;
-    result.base = std::exchange(next_address_, next_address_ + round_up(size, 256));
-    sizes_[result.base] = size;
-    held_ += size;
-    if (kind == Kind::vendor_pool) in_vendor_pool_ += size;
+    const size_t size = kind == Kind::vendor_pool ? bytes : memory_.rounding.up(bytes);
+    if (size > memory_.total - memory_.held) return out_of_memory;
+    result.base = std::exchange(memory_.next_address, memory_.next_address + round_up(size, 256));
+    memory_.sizes[result.base] = size;
+    memory_.held += size;
+    if (kind == Kind::vendor_pool) memory_.in_vendor_pool += size;
     return success;
   }
 
   Status evict(Address base, Kind kind) override {
-    const size_t size = sizes_.extract(base).mapped();
-    held_ -= size;
-    if (kind == Kind::vendor_pool) in_vendor_pool_ -= size;
+    const size_t size = memory_.sizes.extract(base).mapped();
+    memory_.held -= size;
+    if (kind == Kind::vendor_pool) memory_.in_vendor_pool -= size;
     return success;
   }
 
-  std::optional<DeviceMemory> memory() override { return DeviceMemory{total_ - held_, total_}; }
-  size_t vendor_reserved(bool /*on_host*/) override { return in_vendor_pool_; }
+  std::optional<DeviceMemory> memory() override {
+    return DeviceMemory{memory_.total - memory_.held, memory_.total};
+  }
+  size_t vendor_reserved(bool /*on_host*/) override { return memory_.in_vendor_pool; }
   Status record_event(void*&, void*) override { return success; }
   Status query_event(void*) override { return success; }
   bool fence_all_streams(Fence&) override { return true; }
@@ -45,12 +55,7 @@ class PaperDevice final : public Context {
  private:
   Status synchronize() override { return success; }
 
-  size_t total_;
-  Rounding rounding_;
-  size_t held_ = 0;
-  size_t in_vendor_pool_ = 0;
-  Address next_address_ = GiB;
-  std::unordered_map<Address, size_t> sizes_;
+  PaperMemory& memory_;
 };
 
 Policy policy_on_recorded_time(const Script& script, const Knobs& knobs) {
@@ -64,20 +69,24 @@ class Player {
  public:
   Player(const Script& script, const Knobs& knobs, size_t cap)
       // What was granted did fit: managed memory can pass the device's size.
-      : device_(std::max(script.device.total_bytes, script.peak_used), script.rounding),
+      : memory_{std::max(script.device.total_bytes, script.peak_used), script.rounding},
+        first_slots_(script.first_slots),
         pool_(addresses_, script.device, cap, policy_on_recorded_time(script, knobs)),
-        live_(script.slots) {}
+        live_(script.slots) {
+    for (size_t count = first_slots_.size(); count > 0; --count) devices_.emplace_back(memory_);
+  }
 
   bool allocate(const Step& step) {
     const Kind kind = served_as(static_cast<Kind>(step.kind));
+    PaperDevice& device = device_of(step);
     const auto obtain = [&](size_t bytes, AllocResult& result) {
-      return device_.obtain(bytes, kind, result);
+      return device.obtain(bytes, kind, result);
     };
     // A trace has no shapes: pitched blocks of one size are taken to be alike.
     const Shape shape{.width = kind == Kind::pitched ? size_t{step.bytes} : 0};
     AllocResult result;
     const Status status =
-        pool_.allocate({&device_, kind, step.bytes, obtain, shape, step.stream}, result);
+        pool_.allocate({&device, kind, step.bytes, obtain, shape, step.stream}, result);
     live_[step.slot] = result.base;
     return status == success;
   }
@@ -91,7 +100,7 @@ class Player {
     Stream stream(nullptr);
     stream.id = step.stream;
     free_claimed(block, base, {.stream = block.kind == Kind::stream_ordered ? &stream : nullptr},
-                 [&](Address) { return device_.evict(base, block.kind); });
+                 [&](Address) { return device_of(step).evict(base, block.kind); });
   }
 
   Outcome outcome(bool fits) const {
@@ -106,7 +115,14 @@ class Player {
     return pool_.serves_async() ? Kind::stream_ordered : Kind::vendor_pool;
   }
 
-  PaperDevice device_;
+  PaperDevice& device_of(const Step& step) {
+    return devices_[std::ranges::upper_bound(first_slots_, size_t{step.slot}) -
+                    first_slots_.begin() - 1];
+  }
+
+  PaperMemory memory_;
+  const std::vector<size_t>& first_slots_;
+  std::deque<PaperDevice> devices_;
   ScopedAddressMap addresses_;
   Pool pool_;
   std::vector<Address> live_;  // by slot

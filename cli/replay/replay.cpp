@@ -2,9 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/replay/advice.h"
+#include "cli/trace/job.h"
 #include "tracker/summary.h"
 
 namespace vramshim::replay {
@@ -49,11 +52,25 @@ void print_refusals(const Study& study) {
 
 void print_caps(const Study& study) {
   const Script& script = *study.script;
-  fmt::print("  Smallest cap that fits{}: {}{}\n", script.refusals > 0 ? " what was granted" : "",
-             size_flag(study.smallest),
-             study.too_small > 0 ? fmt::format(" ({} does not)", size_flag(study.too_small)) : "");
-  fmt::print("  Safe cap: {} (fits whatever the timing leaves in the cache)\n",
-             size_flag(study.safe));
+  const char* granted = script.refusals > 0 ? " what was granted" : "";
+  const bool is_shared = script.first_slots.size() > 1;
+  if (script.has_own_cache) {
+    fmt::print(
+        "  The program has a cache of its own, which it empties under a lower cap: the smallest "
+        "cap is unknown.\n");
+    if (script.peak_without_own_cache > 0) {
+      fmt::print("  Without that cache's idle part it needs {}, so no lower cap fits.\n",
+                 format_size(script.peak_without_own_cache));
+    }
+  } else {
+    fmt::print(
+        "  Smallest cap that fits{}{}: {}{}\n", granted,
+        is_shared ? ", as the processes overlapped" : "", size_flag(study.smallest),
+        study.too_small > 0 ? fmt::format(" ({} does not)", size_flag(study.too_small)) : "");
+  }
+  fmt::print("  Safe cap: {} (fits {})\n", size_flag(study.safe),
+             is_shared ? "with all processes at their peaks together"
+                       : "whatever the timing leaves in the cache");
   if (script.peak_in_vendor_pool > 0) {
     fmt::print(
         "  Up to {} came from the vendor's own pool, which grows in steps that a trace does not "
@@ -96,7 +113,10 @@ void print_study(const Study& study, const std::vector<Setting>& settings) {
   fmt::print("{}{}, recorded with {}\n", printable(device_label(device)),
              device.name.empty() ? "" : " (" + printable(device.name) + ")",
              cap_in_words(script.recorded_cap));
-  fmt::print("  Allocations: {}, with at most {} live\n", with_commas(script.allocations),
+  fmt::print("  Allocations: {}{}, with at most {} live\n", with_commas(script.allocations),
+             script.first_slots.size() > 1
+                 ? fmt::format(" by {} processes", script.first_slots.size())
+                 : "",
              format_size(script.peak_live));
   if (script.allocations > 0) print_caps(study);
   print_refusals(study);
@@ -104,8 +124,7 @@ void print_study(const Study& study, const std::vector<Setting>& settings) {
   fmt::print("\n");
 }
 
-void replay_trace(const std::string& path, const std::optional<Cap>& limit) {
-  const Recording recording = read_recording(path);
+void replay_recording(const Recording& recording, const std::optional<Cap>& limit) {
   if (!recording.is_whole) {
     fmt::print("The trace stops before the program's end; the rest may need more.\n\n");
   }
@@ -130,11 +149,19 @@ void replay_trace(const std::string& path, const std::optional<Cap>& limit) {
 void run(const Options& options) {
   const auto limit = options.limit ? std::optional(read_limit(*options.limit)) : std::nullopt;
   set_log_level(LogLevel::off);  // the search is refused on purpose
-  for (const std::string& path : options.traces) {
-    if (options.traces.size() > 1) {
-      fmt::print("{}== {}\n", &path == &options.traces.front() ? "" : "\n", printable(path));
-    }
-    replay_trace(path, limit);
+  std::vector<Recording> recordings;
+  std::ranges::transform(options.traces, std::back_inserter(recordings), read_recording);
+  if (recordings.size() == 1) return replay_recording(recordings.front(), limit);
+  std::set<std::tuple<std::string, int, Nanoseconds>> processes;
+  for (const Recording& recording : recordings)
+    processes.emplace(recording.host, recording.pid, recording.start);
+  if (processes.size() == recordings.size() && !trace::are_of_several_runs(recordings)) {
+    fmt::print("One job of {} processes, on one clock\n\n", recordings.size());
+    return replay_recording(merge_job(std::move(recordings)), limit);
+  }
+  for (size_t index = 0; index < recordings.size(); ++index) {
+    fmt::print("{}== {}\n", index == 0 ? "" : "\n", printable(options.traces[index]));
+    replay_recording(recordings[index], limit);
   }
 }
 

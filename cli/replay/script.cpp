@@ -7,7 +7,6 @@
 
 #include "cli/command.h"
 #include "pool/sizing.h"
-#include "tracker/stacks/plumbing.h"
 
 namespace vramshim::replay {
 namespace {
@@ -22,15 +21,6 @@ Rounding rounding_of(const DeviceIdentity& device) {
   return device.api == "hip" ? hip_rounding : cuda_rounding;
 }
 
-bool has_pytorch_or_jax(const trace::Tables& tables) {
-  const auto is_theirs = [](std::string_view path) {
-    return path.find("-packages/torch/") != path.npos || path.find("-packages/jax") != path.npos ||
-           starts_with_any(file_name_of(path), {"libc10", "libtorch", "xla_"});
-  };
-  return std::ranges::any_of(tables.modules, is_theirs, &trace::Module::path) ||
-         std::ranges::any_of(tables.frames, is_theirs, &trace::Frame::file);
-}
-
 class ScriptWriter {
  public:
   ScriptWriter(const std::string& path, const DeviceIdentity& device) : path_(path) {
@@ -41,8 +31,15 @@ class ScriptWriter {
   void add(const trace::Event& event) {
     using Type = trace::Event::Type;
     if (event.type == Type::ledger || event.type == Type::refusal) script.recorded_cap = event.cap;
-    if (event.type == Type::refusal) return add_refusal(event);
-    if (event.type == Type::ledger || event.bytes == 0) return;
+    script.has_own_cache |= event.role == Role::segment;
+    // Its sub-allocator may mend a segment's refusal, and tells us if it cannot.
+    if (event.type == Type::refusal && event.role != Role::segment) add_refusal(event);
+    if (event.type == Type::refusal || event.type == Type::ledger || event.bytes == 0) return;
+    if (event.role != Role::segment) {
+      needed_ += event.type == Type::allocation ? event.bytes : -event.bytes;
+      script.peak_without_own_cache = std::max(script.peak_without_own_cache, needed_);
+    }
+    if (event.role == Role::piece) return;
     if (event.type == Type::allocation) {
       add_allocation(event);
     } else {
@@ -103,8 +100,14 @@ class ScriptWriter {
       ++script.refusals_without_size;
       return;
     }
-    const uint64_t needed = used_bytes_ + std::min(charge_for(event), unlimited - used_bytes_);
-    const Refused refused{event.bytes, needed, event.time, event.by_cap, event.not_ours};
+    if (event.refuser == Refuser::suballocator) return;
+    // PyTorch takes 20 MiB for anything of middling size.
+    const uint64_t charge = event.role == Role::piece
+                                ? round_up(std::max(event.bytes, 20 * MiB), 2 * MiB)
+                                : charge_for(event);
+    const uint64_t needed = plus_or_max(used_bytes_, charge);
+    const Refused refused{event.bytes,    needed,        event.time, event.refuser == Refuser::cap,
+                          event.not_ours, event.by_peers};
     if (needed <= script.device.total_bytes) {
       if (!script.hardest || needed > script.hardest->used_with_it) script.hardest = refused;
     } else if (!script.hopeless || needed < script.hopeless->used_with_it) {
@@ -133,6 +136,7 @@ class ScriptWriter {
   uint64_t live_bytes_ = 0;
   uint64_t used_bytes_ = 0;
   uint64_t in_vendor_ = 0;
+  uint64_t needed_ = 0;  // live, but for segments
 };
 
 }  // namespace
@@ -140,13 +144,22 @@ class ScriptWriter {
 Recording read_recording(const std::string& path) {
   std::deque<ScriptWriter> writers;
   uint64_t events = 0;
+  Nanoseconds duration = 0;
   bool may_size_itself = false;
   const trace::Tables tables =
       trace::read(path, [&](const trace::Tables& known, const trace::Event& event) {
         using enum trace::Event::Type;
+        duration = event.time;
+        if (event.type == summary) {
+          throw CommandError(
+              fmt::format("{} reached its limit and was summed up, but replay needs every call: "
+                          "record a shorter run, or without --trace-limit",
+                          path));
+        }
+        if (!event.has_device()) return;
         may_size_itself |=
             known.asked_for_free_memory && (event.type == allocation || event.type == refusal);
-        if (event.type != ledger && ++events > most_events) {
+        if (event.type != ledger && event.role != Role::piece && ++events > most_events) {
           throw CommandError(fmt::format(
               "{} has more than the {} million events that replay takes; record a shorter run",
               path, most_events / 1'000'000));
@@ -158,12 +171,19 @@ Recording read_recording(const std::string& path) {
       });
 
   Recording recording{tables.process,
+                      duration,
+                      1,
                       tables.is_finished && !tables.is_cut_off && !tables.was_stopped,
-                      has_pytorch_or_jax(tables),
+                      tables.has_file({"-packages/jax", "/xla_"}),
                       may_size_itself,
                       {}};
   for (ScriptWriter& writer : writers) {
     Script& script = writer.script;
+    if (!script.has_own_cache && script.peak_in_vendor_pool == 0 &&
+        tables.has_file({"/libc10", "/libtorch", "-packages/torch/", "/cupy/cuda/"})) {
+      script.has_own_cache = true;
+      script.peak_without_own_cache = 0;
+    }
     if (script.allocations + script.refusals > 0) recording.scripts.push_back(std::move(script));
   }
   std::ranges::sort(recording.scripts, {}, [](const Script& script) {

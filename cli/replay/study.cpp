@@ -31,6 +31,9 @@ Study study(const Script& script, const std::vector<Setting>& settings,
   if (script.hardest) found.granting = std::max(found.safe, safe_cap(script.hardest->used_with_it));
   const size_t step = cap_step(script.peak_used);
   found.too_small = round_down(minus_or_zero(script.peak_live, 1), step);
+  // The processes of a job may be at their peaks together the next time.
+  found.safe = std::max(found.safe, safe_cap(script.sum_of_peaks));
+  found.granting = std::max(found.granting, found.safe);
 
   const size_t plays = std::bit_width((found.safe - found.too_small) / step) + settings.size() + 1;
   Progress progress("replaying " + device_label(script.device), plays * script.steps.size());

@@ -1,12 +1,12 @@
 #include "cli/report/binary.h"
 
-#include <fmt/core.h>
+#include <gelf.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <filesystem>
 
-#include "tracker/stacks/function_names.h"
+#include "base/descriptor.h"
 
 namespace vramshim::report {
 namespace {
@@ -19,28 +19,45 @@ std::string_view build_id_of(Dwfl_Module* module) {
   return {reinterpret_cast<const char*>(bytes), static_cast<size_t>(size)};
 }
 
+bool has_zstd_sections(const char* path) {
+  constexpr uint32_t zstd = 2;  // ELFCOMPRESS_ZSTD
+  const Descriptor file(path != nullptr ? open(path, O_RDONLY | O_CLOEXEC) : -1);
+  const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_begin(file, ELF_C_READ_MMAP, nullptr), elf_end);
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf.get(), section)) != nullptr;) {
+    if (GElf_Chdr header; gelf_getchdr(section, &header) != nullptr && header.ch_type == zstd)
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
-Binary::Binary(const trace::Module& module, const std::vector<std::string>& folders)
+Binary::Binary(const trace::Module& module, SymbolStore& store)
     : name_(std::filesystem::path(module.path).filename()), debug_path_(":.debug:/usr/lib/debug") {
   // Else libdw sends the build IDs of the user's programs to a server, and waits for it.
   unsetenv("DEBUGINFOD_URLS");
-  std::vector<std::string> paths{module.path};
-  for (const std::string& folder : folders) {
-    paths.push_back(std::filesystem::path(folder) / name_);
-    debug_path_ += ":" + std::filesystem::absolute(folder).string();
-  }
   debug_path_pointer_ = debug_path_.data();
   callbacks_.find_debuginfo = dwfl_standard_find_debuginfo;
   callbacks_.debuginfo_path = &debug_path_pointer_;
 
-  for (const std::string& path : paths) {
+  int best = 0;  // of those without lines, by the count of their symbols
+  std::string best_path;
+  const auto has_lines_at = [&](const std::string& path) {
     const State found = open(path, module);
-    if (found != State::missing) state_ = found;
-    if (found == State::usable) {
-      index();
-      return;
-    }
+    if (found != State::missing && state_ != State::usable) state_ = found;
+    if (found != State::usable) return false;
+    Dwarf_Addr bias = 0;
+    const int symbols = std::max(dwfl_module_getsymtab(module_), 0);
+    if (dwfl_module_getdwarf(module_, &bias) != nullptr) return true;
+    const char* debug_file = nullptr;
+    dwfl_module_info(module_, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, &debug_file);
+    is_compressed_by_zstd_ |= has_zstd_sections(path.c_str()) || has_zstd_sections(debug_file);
+    if (symbols >= best) std::tie(best, best_path) = std::pair(symbols + 1, path);
+    return false;
+  };
+  if (has_lines_at(module.path) || std::ranges::any_of(store.candidates(module), has_lines_at) ||
+      (best > 0 && open(best_path, module) == State::usable)) {
+    index();
   }
 }
 
@@ -76,28 +93,16 @@ void Binary::index() {
   if (Dwarf* dwarf = dwfl_module_getdwarf(module_, &debug_bias_)) debug_info_.emplace(dwarf);
 }
 
-std::vector<Profile::Location> Binary::locate(uint64_t address) {
+std::vector<SourceCall> Binary::calls_at(uint64_t address) {
   std::vector<SourceCall> calls;
   if (debug_info_) calls = debug_info_->calls_at(address - debug_bias_);
   if (calls.empty()) calls.emplace_back();
   // For a static function or a lambda, only the symbol has the full name.
   const char* const* symbol = symbols_.find(address);
-  if (symbol != nullptr && !calls.back().function.starts_with("_Z")) {
+  if (symbol != nullptr && !starts_with_any(calls.back().function, {"_Z", "_R"})) {
     calls.back().function = *symbol;
   }
-
-  std::vector<Profile::Location> locations;
-  for (const SourceCall& call : calls) {
-    const bool is_named = !call.function.empty();
-    locations.push_back(
-        {.function = is_named ? demangled(call.function) : fmt::format("{}+{:#x}", name_, address),
-         .file = call.file,
-         .line = call.line,
-         .library = name_,
-         .is_inlined = &call != &calls.back(),
-         .address = is_named && call.line == 0 ? address : 0});
-  }
-  return locations;
+  return calls;
 }
 
 }  // namespace vramshim::report

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "cli/report/debug_info.h"
-#include "cli/report/profile.h"
+#include "cli/report/symbol_store.h"
 
 namespace vramshim::report {
 
@@ -14,21 +14,23 @@ class Binary {
  public:
   enum class State { usable, missing, changed };
 
-  // Takes the recorded path, or else the same name in one of the folders, but only the same build.
-  Binary(const trace::Module& module, const std::vector<std::string>& folders);
+  // Takes the recorded path, unless the store has a copy with more to tell. Only the same build.
+  Binary(const trace::Module& module, SymbolStore& store);
   Binary(const Binary&) = delete;
 
   State state() const { return state_; }
-  bool has_name_for(uint64_t address) { return symbols_.find(address) != nullptr; }
+  // Whether it has debug information that this libdw cannot decompress.
+  bool is_compressed_by_zstd() const { return is_compressed_by_zstd_; }
 
-  // Innermost first, and never empty.
-  std::vector<Profile::Location> locate(uint64_t address);
+  // Innermost first, and never empty. What is not known is empty.
+  std::vector<SourceCall> calls_at(uint64_t address);
 
  private:
   State open(const std::string& path, const trace::Module& module);
   void index();
 
   std::string name_;
+  bool is_compressed_by_zstd_ = false;
   State state_ = State::missing;
   std::string debug_path_;
   char* debug_path_pointer_ = nullptr;

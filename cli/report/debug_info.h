@@ -8,14 +8,11 @@
 #include <string>
 
 #include "cli/report/ranges.h"
+#include "cli/trace/reader.h"
 
 namespace vramshim::report {
 
-struct SourceCall {
-  std::string function;  // mangled, if it has such a name
-  std::string file;
-  int line = 0;
-};
+using trace::SourceCall;
 
 class DebugInfo {
  public:

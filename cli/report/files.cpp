@@ -47,7 +47,8 @@ Inputs sort_inputs(const std::vector<std::string>& paths) {
   std::set<std::pair<dev_t, ino_t>> seen;
   for (const std::string& path : paths) {
     struct stat status{};
-    if (stat(path.c_str(), &status) != 0) throw file_error("read", path, errno);
+    if ((path == "-" ? fstat(STDIN_FILENO, &status) : stat(path.c_str(), &status)) != 0)
+      throw file_error("read", path, errno);
     if (S_ISDIR(status.st_mode)) {
       throw CommandError(fmt::format("'{}' is a folder: name the files in it", path));
     }

@@ -30,7 +30,7 @@ enum ProfileField {
 
 struct SampleType {
   std::string_view name;
-  Profile::Held Profile::Figures::* figure;
+  Held Profile::Figures::* figure;
   bool is_count = false;
 };
 
@@ -107,8 +107,7 @@ class PprofWriter {
     }
     for (const bool is_pinned : {false, true}) {
       for (const SampleType& type : sample_types) {
-        const Profile::Held held =
-            is_pinned == memory.device.is_host() ? use.*type.figure : Profile::Held();
+        const Held held = is_pinned == memory.device.is_host() ? use.*type.figure : Held();
         sample.add_uint64(values, type.is_count ? held.count : held.bytes);
       }
     }

@@ -13,7 +13,7 @@ namespace vramshim::report {
 class Sites {
  public:
   Sites(Profile& profile, std::vector<std::string> binary_folders)
-      : profile_(profile), binary_folders_(std::move(binary_folders)) {}
+      : profile_(profile), store_(std::move(binary_folders)) {}
 
   // The tables must outlive the calls of `of_stack`.
   void begin_trace(const trace::Tables& tables);
@@ -25,24 +25,19 @@ class Sites {
  private:
   using Locations = std::vector<uint32_t>;
 
-  struct KnownBinary {
-    KnownBinary(const trace::Module& module, const std::vector<std::string>& folders)
-        : binary(module, folders) {}
-
-    Binary binary;
-    std::map<uint64_t, Locations> by_address;
-  };
-
   uint32_t intern(const Profile::Location& location);
   Locations locate(const trace::Frame& frame);
-  Locations locate_in(const trace::Module& module, uint64_t address);
+  Locations locate_in(const trace::Module& module, const trace::Frame& frame);
+  Binary& binary_of(const trace::Module& module);
 
   Profile& profile_;
-  const std::vector<std::string> binary_folders_;
-  std::map<std::tuple<std::string, std::string, uint64_t, Nanoseconds>, KnownBinary> binaries_;
+  SymbolStore store_;
+  std::map<std::tuple<std::string, std::string, uint64_t, Nanoseconds>, Binary> binaries_;
+  std::map<std::pair<const Binary*, uint64_t>, std::vector<SourceCall>> calls_;
   std::map<Profile::Location, uint32_t> location_numbers_;
-  std::map<Locations, uint32_t> site_numbers_;
-  std::set<std::string> missing_, changed_, stripped_, without_lines_;
+  std::map<std::pair<Locations, Role>, uint32_t> site_numbers_;
+  std::set<std::string> missing_, changed_, stripped_, without_lines_, compressed_;
+  std::set<std::string> with_rust_lines_;
   bool saw_no_stack_ = false;
 
   const trace::Tables* tables_ = nullptr;

@@ -82,9 +82,7 @@ void add_missing_ranks(Lines& lines, const std::vector<Statistics>& processes) {
 
 }  // namespace
 
-std::string statistics_text(const std::vector<std::string>& paths, size_t top) {
-  std::vector<Statistics> processes(paths.size());
-  std::ranges::transform(paths, processes.begin(), read_statistics);
+std::string statistics_text(std::vector<Statistics> processes, size_t top) {
   label_processes(processes);
   std::vector<StatisticsRow> rows;
   for (const Statistics& process : processes) {

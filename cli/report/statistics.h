@@ -1,11 +1,10 @@
 // Merges statistics files (docs/statistics.md), and shows the worst process.
 #pragma once
 
-#include <string>
-#include <vector>
+#include "cli/report/statistics_file.h"
 
 namespace vramshim::report {
 
-std::string statistics_text(const std::vector<std::string>& paths, size_t top);
+std::string statistics_text(std::vector<Statistics> processes, size_t top);
 
 }  // namespace vramshim::report

@@ -2,102 +2,90 @@
 
 namespace vramshim::report {
 
-constexpr size_t most_failures = 200;
-
-Profile::Sample Tally::sample_at(Nanoseconds time) const {
-  return {.time = time, .live = live_, .cached = minus_or_zero(reserved_, live_), .cap = cap_};
+Profile::Sample sample_of(const trace::Level& level) {
+  return {level.time, level.live(), level.cached(), level.cap, level.pieces(), level.idle()};
 }
 
-void Tally::catch_up(Holder& holder) const {
-  if (holder.peaks_seen != peaks_) holder.use.at_peak = holder.live;
-  if (holder.refusals_seen != refusals_) {
-    if (holder.refusals_seen == 0) holder.use.at_first_failure = holder.live;
-    holder.use.at_failure = holder.live;
+Timeline& Tally::timeline_of(size_t device) {
+  if (device >= timelines_.size()) timelines_.resize(device + 1, Timeline(settings_.most_samples));
+  return timelines_[device];
+}
+
+void Tally::begin_range() {
+  if (std::exchange(is_in_range_, true)) return;
+  history.forget_past(settings_.from);
+  for (size_t device = 0; device < history.devices(); ++device) {
+    timeline_of(device).add(sample_of(history.device(device).level()));
   }
-  holder.peaks_seen = peaks_;
-  holder.refusals_seen = refusals_;
 }
 
-Tally::Holder& Tally::holder_of(uint32_t stack) {
-  const auto [entry, is_new] = holder_by_stack_.try_emplace(stack, holders_.size());
-  if (is_new) holders_.emplace_back().use.site = stack;
-  Holder& holder = holders_[entry->second];
-  catch_up(holder);
-  return holder;
-}
-
-void Tally::refuse(const trace::Event& event) {
-  cap_ = event.cap;
-  last_failure_ = {.when = sample_at(event.time),
-                   .asked = event.bytes,
-                   .kind = event.kind,
-                   .site = event.stack,
-                   .allocations_before = allocations_,
-                   .by_cap = event.by_cap,
-                   .not_ours = event.not_ours};
-  if (refusals_++ % failure_stride_ != 0) return;
-  failures_.push_back(last_failure_);
-  if (failures_.size() < most_failures) return;
-  for (size_t kept = 0; kept < most_failures / 2; ++kept) failures_[kept] = failures_[2 * kept];
-  failures_.resize(most_failures / 2);
-  failure_stride_ *= 2;
-}
-
-bool Tally::count(const trace::Event& event) {
-  using Type = trace::Event::Type;
-  const Profile::Held one{event.bytes, 1};
-  switch (event.type) {
-    case Type::allocation: {
-      Holder& holder = holder_of(event.stack);
-      holder.live += one;
-      holder.use.allocated += one;
-      ++allocations_;
-      live_ += event.bytes;
-      if (live_ > peak_.live) {
-        peak_ = sample_at(event.time);
-        ++peaks_;
+// Here a range begins and ends between spans.
+bool Tally::add_summary(const trace::Summary& summary) {
+  const auto for_each_span = [&](auto is_wanted) {
+    for (size_t device = 0; device < summary.devices.size(); ++device) {
+      const auto& [spans, failures] = summary.devices[device];
+      trace::DeviceHistory& known = history.device(device);
+      for (const trace::Span& span : spans) {
+        if (!is_wanted(span)) continue;
+        for (const trace::Failure& failure : failures) {
+          const uint64_t number = failure.when.refusals;
+          if (number > known.level().refusals && number <= span.end.refusals) known.add(failure);
+        }
+        if (!known.add(span)) return false;
+        if (!is_in_range_) continue;
+        timeline_of(device).add(sample_of(span.high));
+        timeline_of(device).add(sample_of(span.end));
       }
-      break;
     }
-    case Type::free:
-    case Type::abandonment: {
-      Holder& holder = holder_of(event.stack);
-      if (holder.live.count == 0 || holder.live.bytes < event.bytes) return false;
-      holder.live = {holder.live.bytes - event.bytes, holder.live.count - 1};
-      if (event.type == Type::abandonment) holder.use.abandoned += one;
-      live_ -= event.bytes;
-      break;
-    }
-    case Type::refusal:
-      refuse(event);
-      break;
-    case Type::ledger:
-      reserved_ = event.reserved;
-      cap_ = event.cap;
-      break;
+    return true;
+  };
+  const auto is_early = [&](const trace::Span& span) { return span.high.time < settings_.from; };
+  if (!for_each_span(is_early)) return false;
+  if (duration_ < settings_.from) return true;
+  begin_range();
+  if (settings_.from == 0 && duration_ <= settings_.to) history.add_phases(summary.phases);
+  return for_each_span(
+      [&](const trace::Span& span) { return !is_early(span) && span.high.time <= settings_.to; });
+}
+
+void Tally::add_slice(const trace::Tables& tables, const trace::Event& event) {
+  if (event.type == trace::Event::Type::phase_begin) {
+    if (open_slices_.size() == trace::most_open_phases) return;
+    open_slices_[event.phase] = {tables.phase_names[event.name], event.thread,
+                                 std::max(event.time, settings_.from)};
+  } else if (auto ended = open_slices_.extract(event.phase); ended && is_in_range_) {
+    ended.mapped().end = event.time;
+    has_more_slices = slices.size() == settings_.most_slices;
+    if (!has_more_slices) slices.push_back(std::move(ended.mapped()));
   }
-  timeline_.add(sample_at(event.time));
+}
+
+bool Tally::count(const trace::Tables& tables, const trace::Event& event) {
+  using Type = trace::Event::Type;
+  duration_ = event.time;
+  if (event.type == Type::exit) exit_status = event.status;
+  if (event.type == Type::summary) {
+    summed_until = event.time;
+    return add_summary(tables.summary);
+  }
+  if (event.time >= settings_.from) begin_range();
+  if (event.time > settings_.to) return true;
+  if (!event.has_device()) {
+    if (event.type != Type::exit && settings_.most_slices > 0) add_slice(tables, event);
+    return history.add(event);
+  }
+  trace::DeviceHistory& device = history.device(event.device);
+  if (!device.add(event)) return false;
+  if (is_in_range_) timeline_of(event.device).add(sample_of(device.level()));
   return true;
 }
 
-Profile::Memory Tally::finish() {
-  Profile::Memory memory;
-  memory.peak = peak_;
-  memory.timeline = timeline_.samples();
-  memory.refusals = refusals_;
-  memory.failures = failures_;
-  if (refusals_ > 0 && (refusals_ - 1) % failure_stride_ != 0) {
-    memory.failures.push_back(last_failure_);
+void Tally::finish() {
+  begin_range();
+  for (auto& [number, slice] : std::exchange(open_slices_, {})) {
+    slice.end = std::max(end(), slice.begin);
+    slices.push_back(std::move(slice));
   }
-  memory.sites.reserve(holders_.size());
-  for (Holder& holder : holders_) {
-    catch_up(holder);
-    holder.use.leaked = holder.live;
-    holder.use.leaked += holder.use.abandoned;
-    memory.total += holder.use;
-    memory.sites.push_back(holder.use);
-  }
-  return memory;
 }
 
 }  // namespace vramshim::report

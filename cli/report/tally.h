@@ -1,7 +1,7 @@
-// Follows one device through its events, in one pass and constant time for each.
+// Follows one trace through its events, in one pass and bounded memory.
 #pragma once
 
-#include <tsl/robin_map.h>
+#include <unordered_map>
 
 #include "cli/report/profile.h"
 #include "cli/report/timeline.h"
@@ -10,43 +10,44 @@ namespace vramshim::report {
 
 class Tally {
  public:
-  explicit Tally(size_t most_samples) : timeline_(most_samples) {}
-
-  // False if the event frees what was not allocated.
-  bool count(const trace::Event& event);
-  bool is_used() const { return !holders_.empty() || refusals_ > 0; }
-
-  // Its sites are still the trace's stacks.
-  Profile::Memory finish();
-
- private:
-  // Rather than copy every holder at each new peak or refusal, we count those moments. A holder
-  // that finds the count has risen since it last changed knows that it held then what it holds now.
-  struct Holder {
-    Profile::SiteUse use;
-    Profile::Held live;
-    uint64_t peaks_seen = 0;
-    uint64_t refusals_seen = 0;
+  struct Settings {
+    trace::Grain grain;
+    size_t most_samples = 0;
+    size_t most_slices = 0;
+    Nanoseconds from = 0;
+    Nanoseconds to = INT64_MAX;
   };
 
-  Holder& holder_of(uint32_t stack);
-  void catch_up(Holder& holder) const;
-  void refuse(const trace::Event& event);
-  Profile::Sample sample_at(Nanoseconds time) const;
+  explicit Tally(const Settings& settings) : history(settings.grain), settings_(settings) {}
 
-  std::vector<Holder> holders_;
-  tsl::robin_map<uint32_t, uint32_t> holder_by_stack_;
-  Timeline timeline_;
-  uint64_t allocations_ = 0;
-  uint64_t live_ = 0;
-  uint64_t reserved_ = 0;
-  uint64_t cap_ = unlimited;
-  Profile::Sample peak_;
-  uint64_t peaks_ = 0;
-  uint64_t refusals_ = 0;
-  uint64_t failure_stride_ = 1;  // every so many refusals are kept
-  std::vector<Profile::Failure> failures_;
-  Profile::Failure last_failure_;
+  // False if the event frees what was not allocated.
+  bool count(const trace::Tables& tables, const trace::Event& event);
+  void finish();
+
+  // Of the whole trace, and of the part that was counted.
+  Nanoseconds duration() const { return duration_; }
+  Nanoseconds end() const { return std::min(duration_, settings_.to); }
+  std::vector<Profile::Sample> timeline(size_t device) { return timeline_of(device).samples(); }
+
+  trace::History history;
+  std::optional<int> exit_status;
+  std::optional<Nanoseconds> summed_until;
+  std::vector<Profile::Slice> slices;
+  bool has_more_slices = false;
+
+ private:
+  Timeline& timeline_of(size_t device);
+  void begin_range();
+  bool add_summary(const trace::Summary& summary);
+  void add_slice(const trace::Tables& tables, const trace::Event& event);
+
+  const Settings settings_;
+  bool is_in_range_ = settings_.from == 0;
+  Nanoseconds duration_ = 0;
+  std::vector<Timeline> timelines_;
+  std::unordered_map<uint64_t, Profile::Slice> open_slices_;
 };
+
+Profile::Sample sample_of(const trace::Level& level);
 
 }  // namespace vramshim::report

@@ -6,9 +6,8 @@
 namespace vramshim::report {
 
 void Timeline::Span::extend(const Span& later) {
-  const auto charged = [](const Point& point) { return point.live + point.cached; };
   if (later.most_live.live > most_live.live) most_live = later.most_live;
-  if (charged(later.most_charged) > charged(most_charged)) most_charged = later.most_charged;
+  if (later.most_charged.charged() > most_charged.charged()) most_charged = later.most_charged;
   last = later.last;
 }
 
@@ -22,7 +21,14 @@ void Timeline::append(const Span& span) {
 
 void Timeline::add(const Profile::Sample& sample) {
   const Point point{sample, ++added_};
-  append({point, point, point});
+  if (!spans_.empty() && spans_.back().last.time >> width_bits_ == point.time >> width_bits_) {
+    Span& span = spans_.back();
+    if (point.live > span.most_live.live) span.most_live = point;
+    if (point.charged() > span.most_charged.charged()) span.most_charged = point;
+    span.last = point;
+    return;
+  }
+  spans_.push_back({point, point, point});
   while (spans_.size() > most_spans_) {
     ++width_bits_;
     for (const Span& span : std::exchange(spans_, {})) append(span);

@@ -11,6 +11,12 @@ void Lines::add_line(std::string_view line) {
   text_ += '\n';
 }
 
+void Lines::add_stack(const std::string& figures, std::span<const std::string> frames) {
+  add("{}  {}", figures, frames.front());
+  for (const std::string& caller : frames.subspan(1))
+    add("{}    from {}", std::string(figures.size(), ' '), caller);
+}
+
 void Lines::add_table(const std::vector<std::vector<std::string>>& rows, size_t left) {
   std::vector<size_t> widths(rows.front().size());
   for (const auto& row : rows) {

@@ -21,6 +21,9 @@ class Lines {
   }
   void gap() { add_line(""); }
 
+  // The first frame follows the figures, and its callers stand under it.
+  void add_stack(const std::string& figures, std::span<const std::string> frames);
+
   // The first row is the heading. The first `left` columns are words, and the rest figures.
   void add_table(const std::vector<std::vector<std::string>>& rows, size_t left);
 

@@ -94,7 +94,11 @@ Knobs prepare_environment(const RunOptions& options) {
   anchor("VRAMSHIM_TRACE", knobs.trace_path, true);
   if (knobs.group.find('/') != std::string::npos) anchor("VRAMSHIM_GROUP", knobs.group, false);
   fix_meanings(knobs, outer);
-  preload_library(find_library());
+  const std::string library = find_library();
+  preload_library(library);
+  // NVTX has one tool at a time, and one that the user has chosen stays.
+  if (!knobs.trace_path.empty() && !knobs.disable)
+    setenv("NVTX_INJECTION64_PATH", library.c_str(), 0);
   return knobs;
 }
 

@@ -83,8 +83,8 @@ inline void add_run_commands(CLI::App& app, const std::vector<std::string>& take
           "The trace (default: vramshim.PID.trace). Children and ranks write beside it")
       ->type_name("FILE");
   record.add_flag("--keep-caches", options->keep_caches,
-                  "Leave PyTorch's, JAX's and numba's caches on: faster, but a stack then names\n"
-                  "whoever grew the cache");
+                  "Leave JAX's and numba's caches on: faster, but a stack then names whoever\n"
+                  "grew the cache. PyTorch's is always left on");
   describe_launch(record, options, taken, record_program, "vramshim record -- python train.py");
   record.get_option("--output")->excludes("--trace");
 }

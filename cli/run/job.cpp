@@ -58,7 +58,7 @@ int run_job(const RunOptions& options, const Knobs& knobs) {
   occupy_standard_descriptors();
   std::optional<JobGroup> group;
   try {
-    if (needs_own_group(options, knobs)) group.emplace(options.command.front(), knobs);
+    if (needs_own_group(options, knobs)) group.emplace(options.command, knobs);
   } catch (const GroupError& error) {
     tell_user(
         fmt::format("{}; so the cap holds for each process, as with --per-process", error.what()));

@@ -51,10 +51,37 @@ bool summary_goes_to_stderr(const Knobs& knobs) {
   return knobs.stats == StatsTarget::automatic || knobs.stats == StatsTarget::standard_error;
 }
 
+// A signal leaves a process no time to write its statistics, but they lie in the group's file.
+bool write_unreported(const std::vector<DeviceView>& views, Accounts sums,
+                      const std::string& pattern, const std::vector<std::string>& command) {
+  const ReportFile file{pattern, ".", join_run()};
+  if (std::ranges::any_of(views, &DeviceView::unreported_in_sum)) {
+    tell_user(
+        "a process ended before it could write its statistics, so those of the whole job are "
+        "written");
+    return write_summary(file, sums, {getpid(), launcher_rank(), command});
+  }
+  std::map<std::pair<std::optional<int>, int>,
+           std::pair<ProcessIdentity, std::vector<const Account*>>>
+      processes;
+  for (const DeviceView& view : views) {
+    for (const auto& [process, account] : view.unreported) {
+      auto& [identity, accounts] = processes[{process.rank, process.pid}];
+      identity = process;
+      accounts.push_back(account.get());
+    }
+  }
+  return std::ranges::all_of(processes, [&](const auto& entry) {
+    return write_summary(file, entry.second.second, entry.second.first);
+  });
+}
+
 }  // namespace
 
-JobGroup::JobGroup(const std::string& program, Knobs knobs) : knobs_(std::move(knobs)) {
-  file_ = create_job_group(program, listener_);
+JobGroup::JobGroup(std::vector<std::string> command, Knobs knobs)
+    : command_(std::move(command)), knobs_(std::move(knobs)) {
+  if (knobs_.stats == StatsTarget::file) join_run();
+  file_ = create_job_group(command_.front(), listener_);
   hold_as_launcher(*file_, knobs_.limit, summary_goes_to_stderr(knobs_));
   setenv("VRAMSHIM_GROUP", file_->name().name.c_str(), 1);
 }
@@ -89,17 +116,14 @@ void JobGroup::print_summary() const {
   const std::vector<DeviceView> views = view_group(*file_);
   std::vector<const Account*> accounts;
   bool refused = false;
-  bool has_unreported = false;
   for (const DeviceView& view : views) {
     if (view.sum->totals().allocations == 0 && view.sum->stats.refusals == 0) continue;
     accounts.push_back(view.sum.get());
     refused |= view.sum->stats.refusals > 0;
-    has_unreported |= view.unreported > 0;
   }
-  if (knobs_.stats == StatsTarget::file) {
-    if (!has_unreported) return;
-    tell_user("a process ended before it could write its statistics; this is the whole job:");
-  }
+  if (knobs_.stats == StatsTarget::file &&
+      write_unreported(views, accounts, knobs_.stats_path, command_))
+    return;
   if (knobs_.stats == StatsTarget::automatic && !refused && launcher_rank().value_or(0) != 0)
     return;
   write_whole(STDERR_FILENO, summary_text(accounts));

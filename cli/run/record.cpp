@@ -9,6 +9,7 @@
 
 #include "base/run.h"
 #include "base/wording.h"
+#include "cli/report/keep_sources.h"
 #include "cli/run/environment.h"
 #include "cli/run/job.h"
 #include "cli/run/program.h"
@@ -40,10 +41,10 @@ const char* uncached_jax_allocator() {
   return dlopen("libcuda.so.1", RTLD_LAZY) != nullptr ? "cuda_async" : "platform";
 }
 
-void switch_off_framework_caches() {
-  const std::array<std::pair<const char*, const char*>, 4> switches{
-      {{"PYTORCH_NO_CUDA_MEMORY_CACHING", "1"},
-       {"XLA_PYTHON_CLIENT_ALLOCATOR", uncached_jax_allocator()},
+// Returns the variables that it set.
+std::vector<std::string> switch_off_framework_caches() {
+  const std::array<std::pair<const char*, const char*>, 3> switches{
+      {{"XLA_PYTHON_CLIENT_ALLOCATOR", uncached_jax_allocator()},
        {"XLA_PYTHON_CLIENT_PREALLOCATE", "false"},
        {"NUMBA_CUDA_MAX_PENDING_DEALLOCS_COUNT", "0"}}};
   std::vector<std::string> changed;
@@ -52,10 +53,7 @@ void switch_off_framework_caches() {
     setenv(variable, value, 1);
     changed.push_back(fmt::format("{}={}", variable, value));
   }
-  if (changed.empty() || launcher_rank().value_or(0) != 0) return;
-  tell_user(fmt::format(
-      "set {}, so that stacks name the real owners; --keep-caches leaves the frameworks' caches on",
-      joined(changed, ", ")));
+  return changed;
 }
 
 void say_what_to_run(const std::vector<std::string>& traces, const std::string& folder) {
@@ -68,12 +66,13 @@ void say_what_to_run(const std::vector<std::string>& traces, const std::string& 
     if (path.starts_with(folder)) path.erase(0, folder.size());
     words += " " + shell_word(path.starts_with('-') ? "./" + path : path);
   }
+  // Each rank has its own `record`, and the others may not have ended yet.
+  if (launcher_rank() == 0) words += " # and the other ranks' traces";
   tell_user(fmt::format("recorded {}. To see who held the memory, run:",
                         counted(traces.size(), "trace")));
   // As the user typed it, since it may not be on the PATH.
   const std::string command = shell_word(program_invocation_name);
   write_whole(STDERR_FILENO, fmt::format("  {} report{}\n", command, words));
-  if (launcher_rank() == 0) tell_user("for the whole job, give one report the traces of all ranks");
 }
 
 }  // namespace
@@ -86,10 +85,25 @@ void record_program(RunOptions options) {
   const TraceFiles traces(knobs.trace_path);
   std::error_code gone;
   const std::string folder = std::filesystem::current_path(gone) / "";
-  if (!options.keep_caches) switch_off_framework_caches();
+  const auto changed =
+      options.keep_caches ? std::vector<std::string>() : switch_off_framework_caches();
 
   const int status = run_job(options, knobs);
-  say_what_to_run(traces.written(), folder);
+  const std::vector<std::string> written = traces.written();
+  bool may_have_mattered = written.empty();
+  for (const std::string& path : written) {
+    const auto tables = report::keep_sources(path, knobs.trace_limit);
+    may_have_mattered |= tables && tables->has_file({"-packages/jax", "/xla_", "-packages/numba"});
+  }
+  if (launcher_rank().value_or(0) == 0) {
+    if (may_have_mattered && !changed.empty()) {
+      tell_user(
+          fmt::format("this run had {}, so that stacks name the real owners; --keep-caches leaves "
+                      "those caches on",
+                      joined(changed, ", ")));
+    }
+    say_what_to_run(written, folder);
+  }
   end_like_program(status);
 }
 

@@ -26,8 +26,34 @@ size_t add_stack(Tables& tables, Fields& fields) {
   for (uint32_t& frame : frames) {
     frame = fields.number_below(tables.frames.size(), "a stack names an unknown frame");
   }
-  const size_t bytes = frames.size() * sizeof(uint32_t);
-  return bytes + append(tables.stacks, std::move(frames));
+  Stack stack{std::move(frames), Role::plain, {}};
+  if (tables.format >= 2 && fields.left() > 0) {
+    stack.role = static_cast<Role>(fields.number_below(4));
+    stack.owner = fields.text();
+  }
+  const size_t bytes = stack.frames.size() * sizeof(uint32_t) + stack.owner.size();
+  return bytes + append(tables.stacks, std::move(stack));
+}
+
+Module decode_module(uint8_t format, Fields& fields) {
+  Module module{fields.text(), fields.text(), fields.number(),
+                static_cast<Nanoseconds>(fields.number())};
+  // Format 1 has only its name to go by.
+  module.role =
+      format >= 2
+          ? static_cast<ModuleRole>(fields.number_below(4))
+          : module_role(module.path, file_name_of(module.path).find(".so") == std::string::npos,
+                        [](const char*) { return true; });
+  return module;
+}
+
+size_t add_source(Tables& tables, Fields& fields) {
+  auto& calls =
+      tables.frames[fields.number_below(tables.frames.size(), "a source names an unknown frame")]
+          .source;
+  calls.resize(fields.count());
+  for (SourceCall& call : calls) call = {fields.text(), fields.text(), read_int(fields)};
+  return calls.size() * sizeof(SourceCall);
 }
 
 }  // namespace
@@ -56,8 +82,7 @@ size_t add_definition(Tables& tables, RecordType type, Fields fields) {
       return texts + append(tables.devices, {fields.text(), read_int_or_minus_one(fields),
                                              fields.text(), fields.text(), fields.number()});
     case RecordType::module:
-      return texts + append(tables.modules, {fields.text(), fields.text(), fields.number(),
-                                             static_cast<Nanoseconds>(fields.number())});
+      return texts + append(tables.modules, decode_module(tables.format, fields));
     case RecordType::native_frame:
       frame.module = fields.number_below(tables.modules.size(), "a frame names an unknown module");
       frame.address = fields.number();
@@ -70,6 +95,14 @@ size_t add_definition(Tables& tables, RecordType type, Fields fields) {
       return texts + append(tables.frames, std::move(frame));
     case RecordType::stack:
       return add_stack(tables, fields);
+    case RecordType::phase_name:
+      return texts + append(tables.phase_names, fields.text());
+    case RecordType::cell:
+      frame.file = fields.text();
+      tables.cells[frame.file] = read_int(fields);
+      return texts + sizeof frame;
+    case RecordType::frame_source:
+      return texts + add_source(tables, fields);
     default:
       return 0;
   }

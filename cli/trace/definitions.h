@@ -6,9 +6,6 @@
 
 namespace vramshim::trace {
 
-// Times and the start add up without overflow.
-constexpr uint64_t time_limit = uint64_t{1} << 62;
-
 // Both throw Damage.
 Process decode_process(Fields fields);
 // Returns about how much memory that took. It passes over a type that it does not know.

@@ -1,4 +1,4 @@
-// A regular file, read from front to back through a small buffer. It is not mapped, since a trace
+// A file or a pipe, read from front to back through a small buffer. It is not mapped, since a trace
 // may be cut shorter or replaced while we read.
 #pragma once
 
@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/units.h"
 #include "cli/progress.h"
 
 namespace vramshim::trace {
@@ -14,6 +15,7 @@ namespace vramshim::trace {
 // It throws CommandErrors.
 class InputFile {
  public:
+  // "-" is the standard input.
   explicit InputFile(const std::string& path);
 
   // What comes next: `wanted` bytes or more, unless the file ends first. Valid until the next call.
@@ -33,13 +35,13 @@ class InputFile {
   [[noreturn]] void fail(const std::string& fault) const;
 
  private:
-  size_t read_at(uint64_t offset, char* bytes, size_t count) const;
   void refill(size_t wanted);
 
   std::string path_;
-  uint64_t size_;  // when it was opened: a running process must not keep us reading
-  Progress progress_;
   std::unique_ptr<FILE, int (*)(FILE*)> file_;
+  // When it was opened: a running process must not keep us reading. `unlimited` for a pipe.
+  uint64_t size_;
+  Progress progress_;
   std::string buffer_;
   std::string_view unread_;
   uint64_t read_so_far_ = 0;

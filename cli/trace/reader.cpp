@@ -2,6 +2,7 @@
 
 #include "cli/trace/definitions.h"
 #include "cli/trace/record_reader.h"
+#include "cli/trace/summary.h"
 
 namespace vramshim::trace {
 namespace {
@@ -19,17 +20,18 @@ class EventDecoder {
     Event event = begin(type, fields);
     event.address = address_ = after_step(address_, fields.number());
     event.bytes = fields.number();
-    event.stack = stack(fields);
+    set_stack(event, fields);
     return event;
   }
 
   Event refusal(Fields fields) {
     Event event = begin(Event::Type::refusal, fields);
     event.bytes = fields.number();
-    event.stack = stack(fields);
-    event.by_cap = fields.number_below(2) == 1;
+    set_stack(event, fields);
+    event.refuser = static_cast<Refuser>(fields.number_below(tables_.format >= 2 ? 3 : 2));
     event.cap = cap(fields);
     if (const uint64_t not_ours = fields.number()) event.not_ours = not_ours - 1;
+    if (tables_.format >= 2) event.by_peers = fields.number();
     return event;
   }
 
@@ -41,13 +43,33 @@ class EventDecoder {
     return event;
   }
 
+  Event without_device(Event::Type type, Fields fields) {
+    Event event{.type = type, .time = next_time(fields)};
+    if (type == Event::Type::exit) event.status = static_cast<int>(fields.number_below(256));
+    if (type == Event::Type::phase_begin || type == Event::Type::phase_end)
+      event.phase = fields.number();
+    if (type == Event::Type::phase_begin) {
+      event.name = fields.number_below(tables_.phase_names.size(), "a phase has an unknown name");
+      event.thread = fields.number();
+    }
+    return event;
+  }
+
+  bool has_begun() const { return has_begun_; }
+
  private:
+  [[gnu::always_inline]] Nanoseconds next_time(Fields& fields) {
+    has_begun_ = true;
+    return static_cast<Nanoseconds>(
+        time_ += fields.number_below(time_limit - time_, "a time is out of range"));
+  }
+
   [[gnu::always_inline]] Event begin(Event::Type type, Fields& fields) {
     const uint8_t flags = fields.byte();
     if ((flags & ~(new_thread | new_device | new_stream)) >= kind_names.size()) {
       Fields::fail("an event is of an unknown kind");
     }
-    time_ += fields.number_below(time_limit - time_, "a time is out of range");
+    next_time(fields);
     if (flags & new_thread) thread_ = after_step(thread_, fields.number());
     if (flags & new_device) device_ = fields.number();
     if (flags & new_stream) stream_ = after_step(stream_, fields.number());
@@ -63,8 +85,9 @@ class EventDecoder {
     return event;
   }
 
-  uint32_t stack(Fields& fields) const {
-    return fields.number_below(tables_.stacks.size(), "an event names an unknown stack");
+  void set_stack(Event& event, Fields& fields) const {
+    event.stack = fields.number_below(tables_.stacks.size(), "an event names an unknown stack");
+    event.role = tables_.stacks[event.stack].role;
   }
   static uint64_t cap(Fields& fields) { return fields.number() - 1; }  // 0 becomes `unlimited`
 
@@ -74,6 +97,7 @@ class EventDecoder {
   uint64_t device_ = 0;
   StreamId stream_ = default_stream;
   Address address_ = 0;
+  bool has_begun_ = false;
 };
 
 Process first_record(InputFile& file, RecordReader& records) {
@@ -85,13 +109,22 @@ Process first_record(InputFile& file, RecordReader& records) {
 
 Tables read_records(InputFile& file, RecordReader& records, const Visit& visit) {
   Tables tables;
+  tables.format = records.format();
   tables.process = first_record(file, records);
 
   EventDecoder events(tables);
+  SummaryDecoder summary(tables);
   size_t table_bytes = 0;
   for (;;) {
     const Record record = records.next();
     const Fields fields(record.body);
+    if (tables.is_finished || tables.was_stopped) [[unlikely]] {
+      if (record.type != RecordType::unwritten ? record.type != RecordType::frame_source
+                                               : records.is_cut_off()) {
+        Fields::fail("something follows its end");
+      }
+    }
+    if (tables.format < 2 && record.type > RecordType::free_memory_query) continue;
     switch (record.type) {
       case RecordType::allocation:
         visit(tables, events.change(Event::Type::allocation, fields));
@@ -111,18 +144,36 @@ Tables read_records(InputFile& file, RecordReader& records, const Visit& visit) 
       case RecordType::free_memory_query:
         tables.asked_for_free_memory = true;
         break;
+      case RecordType::phase_begin:
+        visit(tables, events.without_device(Event::Type::phase_begin, fields));
+        break;
+      case RecordType::phase_end:
+        visit(tables, events.without_device(Event::Type::phase_end, fields));
+        break;
+      case RecordType::exit:
+        visit(tables, events.without_device(Event::Type::exit, fields));
+        break;
+      case RecordType::summary: {
+        const bool is_first = !events.has_begun();
+        const Event event = events.without_device(Event::Type::summary, fields);
+        if (!is_first || event.time < summary.latest()) Fields::fail("a summary is out of order");
+        visit(tables, event);
+        tables.summary = {};
+        break;
+      }
       case RecordType::finished:
       case RecordType::stopped:
         (record.type == RecordType::finished ? tables.is_finished : tables.was_stopped) = true;
-        if (records.next().type != RecordType::unwritten || records.is_cut_off()) {
-          Fields::fail("something follows its end");
-        }
-        return tables;
+        break;
       case RecordType::unwritten:
         tables.is_cut_off = records.is_cut_off();
+        tables.size = records.record_start();
+        tables.check_at_end = records.check();
         return tables;
       default:
-        table_bytes += add_definition(tables, record.type, fields);
+        table_bytes += record.type >= RecordType::rise && record.type < RecordType::summary
+                           ? summary.add(record.type, fields)
+                           : add_definition(tables, record.type, fields);
         if (table_bytes > most_table_bytes) {
           file.fail("has more call stacks than fit in " + format_size(most_table_bytes) +
                     ": record it again with a lower VRAMSHIM_STACKS");
@@ -144,6 +195,14 @@ auto with_records(const std::string& path, const Use& use) {
 }
 
 }  // namespace
+
+bool Tables::has_file(std::initializer_list<std::string_view> parts) const {
+  const auto is_one = [&](std::string_view path) {
+    return std::ranges::any_of(parts, [&](auto part) { return path.find(part) != path.npos; });
+  };
+  return std::ranges::any_of(modules, is_one, &Module::path) ||
+         std::ranges::any_of(frames, is_one, &Frame::file);
+}
 
 Tables read(const std::string& path, const Visit& visit) {
   return with_records(path, [&](InputFile& file, RecordReader& records) {

@@ -7,6 +7,9 @@
 #include <vector>
 
 #include "tracker/account.h"
+#include "tracker/stacks/plumbing.h"
+#include "tracker/trace/format.h"
+#include "tracker/trace/history.h"
 
 namespace vramshim::trace {
 
@@ -24,6 +27,13 @@ struct Module {
   std::string build_id;  // raw bytes
   uint64_t file_size = 0;
   Nanoseconds modified = 0;
+  ModuleRole role = ModuleRole::library;
+};
+
+struct SourceCall {
+  std::string function;  // mangled, if it has such a name
+  std::string file;
+  int line = 0;
 };
 
 // Python's if `is_python`. Else `address` lies within the call, and is the module's own ELF
@@ -35,6 +45,13 @@ struct Frame {
   std::string file;
   std::string function;
   int line = 0;
+  std::vector<SourceCall> source;  // of a native one, if it was kept. All but the last are inlined
+};
+
+struct Stack {
+  std::vector<uint32_t> frames;  // innermost first
+  Role role = Role::plain;
+  std::string owner;  // the sub-allocator's name
 };
 
 // All that events refer to. Every index in an event or a table is in range.
@@ -43,35 +60,24 @@ struct Tables {
   std::vector<DeviceIdentity> devices;
   std::vector<Module> modules{1};  // the first is no module
   std::vector<Frame> frames;
-  std::vector<std::vector<uint32_t>> stacks{1};  // frames, innermost first; the first is no stack
+  std::vector<Stack> stacks{1};  // the first is no stack
+  std::vector<std::string> phase_names;
+  std::map<std::string, int> cells;  // a notebook's, by file
+  Summary summary;                   // what a summary event stands for
 
   bool asked_for_free_memory = false;  // before the event that is being visited, or at all
 
   bool is_finished = false;  // the process lived to end its trace
   bool is_cut_off = false;   // the file ends inside a record
   bool was_stopped = false;  // the process went on, but could write no more, as on a full disk
-};
 
-struct Event {
-  enum class Type { allocation, free, abandonment, refusal, ledger };
+  // For adding records to it.
+  uint8_t format = 0;
+  uint64_t size = 0;  // of its whole records
+  RunningCheck check_at_end;
 
-  Type type = Type::allocation;
-  Nanoseconds time = 0;  // since Process::start; never falls
-  uint32_t thread = 0;   // the kernel's ID
-  uint32_t device = 0;
-
-  // A free or an abandonment repeats the kind, size and stack of the allocation that it ends.
-  Kind kind = Kind::device;
-  StreamId stream = default_stream;
-  Address address = 0;
-  uint64_t bytes = 0;  // as requested
-  uint32_t stack = 0;
-
-  bool by_cap = false;               // of a refusal
-  std::optional<uint64_t> not_ours;  // of a refusal
-
-  uint64_t reserved = 0;     // of a ledger event
-  uint64_t cap = unlimited;  // of a ledger event or a refusal
+  // Whether the path of a binary or a Python file in some stack has one of these parts.
+  bool has_file(std::initializer_list<std::string_view> parts) const;
 };
 
 // Throws a CommandError that names the file and the fault. The tables grow as it reads, and it

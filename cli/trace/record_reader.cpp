@@ -4,12 +4,25 @@
 
 namespace vramshim::trace {
 
+constexpr std::pair<std::string_view, const char*> compressions[] = {{"\x1f\x8b", "gzip"},
+                                                                     {"\x28\xb5\x2f\xfd", "zstd"},
+                                                                     {"\xfd"
+                                                                      "7zXZ",
+                                                                      "xz"},
+                                                                     {"BZh", "bzip2"}};
+
 RecordReader::RecordReader(InputFile& file) : file_(file) {
   const std::string_view head = file.peek(magic.size() + 1);
   if (head.empty()) file.fail("is empty, so it is not a trace");
+  for (const auto& [start, tool] : compressions) {
+    if (head.starts_with(start)) {
+      file.fail(std::string("is compressed: read it with `") + tool +
+                " -dc FILE | vramshim report -`");
+    }
+  }
   if (!magic.starts_with(head.substr(0, magic.size()))) file.fail("is not a vramshim trace");
   if (head.size() <= magic.size()) file.fail("is cut off before its first record");
-  const uint8_t version = head[magic.size()];
+  const uint8_t version = format_ = head[magic.size()];
   if (version == 0) file.fail("is corrupt: there is no trace format 0");
   if (version > format_version) {
     file.fail("is in trace format " + std::to_string(version) + ", and this vramshim reads up to " +

@@ -19,6 +19,8 @@ class RecordReader {
   // May throw Damage.
   Record next();
 
+  uint8_t format() const { return format_; }
+  const RunningCheck& check() const { return check_; }
   uint64_t record_start() const { return record_start_; }
   bool is_cut_off() const { return is_cut_off_; }
 
@@ -28,6 +30,7 @@ class RecordReader {
   Record damaged_unless_in_use(std::string_view seen, const char* fault) const;
 
   InputFile& file_;
+  uint8_t format_ = 0;
   RunningCheck check_;
   uint64_t record_start_ = 0;
   bool is_cut_off_ = false;

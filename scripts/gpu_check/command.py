@@ -52,7 +52,7 @@ def on_pytorch(checks: Checks) -> None:
         verdict = Verdict(notes=["torch is not installed"], label="skipped")
         checks.report.record("vramshim record, PyTorch", DEFAULT.name, verdict)
         return
-    record = ["record", LIMIT, "--keep-caches", "-o", "torch.trace", "--", *TRAINING.command]
+    record = ["record", LIMIT, "-o", "torch.trace", "--", *TRAINING.command]
     survives = ["train: completed", "OutOfMemoryError", "refusal: completed"]
     env = {"OVERSIZED_BYTES": str(2 * plan.CAP)}
     checks.report.add_section(

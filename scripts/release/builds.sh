@@ -47,7 +47,8 @@ unpack_arm64_libraries() (
   local package apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
     -o Dir::State::Lists="$PWD/lists" -o Dir::State::Status=/dev/null -o Dir::Cache="$PWD")
   "${apt[@]}" update
-  "${apt[@]}" download lib{dw,elf}{1,-dev} zlib1g{,-dev} liblzma{5,-dev} libbz2-1.0 libzstd1
+  "${apt[@]}" download lib{dw,elf}{1,-dev} zlib1g{,-dev} liblzma{5,-dev} libbz2-1.0 libzstd1 \
+    libiberty-dev
   for package in *.deb; do dpkg-deb --extract "$package" tree; done
   mv tree "$1"
   rm -rf "$1.partial"

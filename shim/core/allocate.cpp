@@ -11,6 +11,7 @@
 #include "shim/core/retries.h"
 #include "tracker/stacks/callers.h"
 #include "tracker/stacks/stacks.h"
+#include "tracker/suballocator.h"
 
 namespace vramshim {
 namespace {
@@ -115,7 +116,7 @@ Status charge(Vendor& vendor, Pool& pool, Request request, AllocResult& result) 
   request.make_room = when_to_make_room(vendor, pool, request);
   request.vendor_pool_hides_rounding =
       request.kind == Kind::vendor_pool && vendor.pool_hides_rounding();
-  if (pool.policy.is_profiled) request.stack = capture_stack();
+  request.stack = stack_of_request(pool.account, request.kind, pool.policy.is_profiled);
   vendor.warn_of_caps_without_device();
   const Obtain vendor_call = request.obtain;
   bool vendor_was_asked = false;
@@ -128,7 +129,7 @@ Status charge(Vendor& vendor, Pool& pool, Request request, AllocResult& result) 
   if (pool.policy.retry > 0) note_answer(request, status);
   // A framework's first segment is always a miss.
   if (vendor_was_asked && is_poolable(request.kind) && pool.policy.mode == PoolMode::blocks &&
-      pool.gives_slack() && caller_may_be_a_cache()) {
+      pool.gives_slack() && calling_cache()) {
     pool.stop_giving_slack();
   }
   if (status != out_of_memory) return status;

@@ -48,17 +48,17 @@ void adopt_log_level_and_warn_if_disabled(const Knobs& knobs) {
 }
 
 // The program goes on, or ends, whether or not this could be done.
-void if_memory_allows(void (*step)()) {
+void if_memory_allows(const auto& step) {
   const ErrnoGuard errno_guard;
   guarded(false, [&] { return step(), true; });
 }
 
 // Makes no driver call and takes none of our locks.
-void report(int /*status*/, void* /*unused*/) {
+void report(int status, void* /*unused*/) {
   if (gpu_user != getpid()) return;
-  if_memory_allows([] {
-    finish_trace();
-    write_exit_report(knobs());
+  if_memory_allows([status] {
+    finish_trace(status);
+    write_exit_report(knobs(), status);
   });
   if_memory_allows(Membership::leave);
 }
@@ -94,7 +94,9 @@ bool start() {
     auto reading = std::make_unique<const KnobReading>(read_process_knobs());
     adopt_log_level_and_warn_if_disabled(reading->knobs);
     anchor_paths(reading->knobs);
-    if (!reading->knobs.trace_path.empty()) start_trace(place_of(reading->knobs.trace_path));
+    if (!reading->knobs.trace_path.empty()) {
+      start_trace(place_of(reading->knobs.trace_path), reading->knobs.trace_limit);
+    }
     fixed_reading = reading.release();
     was_reached = true;
     is_active = !knobs().disable;

@@ -20,12 +20,6 @@ std::string owners_of(Accounts accounts, bool at_exit) {
   return text;
 }
 
-// False if it has yet to be shown.
-bool write_summary_file(const std::string& pattern, Accounts accounts) {
-  const bool as_json = pattern.ends_with(".json") || pattern.ends_with(".JSON");
-  return place_of(pattern).write(as_json ? summary_json(accounts) : summary_text(accounts));
-}
-
 }  // namespace
 
 ReportFile place_of(const std::string& pattern) {
@@ -36,7 +30,7 @@ ReportFile place_of(const std::string& pattern) {
   return {pattern, place->folder, place->run_start};
 }
 
-void write_exit_report(const Knobs& knobs) {
+void write_exit_report(const Knobs& knobs, int status) {
   std::vector<const Account*> accounts = active_accounts();
   // Counters that were erased just now cannot be counted again without a lock.
   std::erase_if(accounts, [](const Account* account) {
@@ -52,9 +46,11 @@ void write_exit_report(const Knobs& knobs) {
   }
   using enum StatsTarget;
   if (knobs.stats != automatic || refused || launcher_rank().value_or(0) == 0) {
-    const bool is_elsewhere = knobs.stats == file ? write_summary_file(knobs.stats_path, accounts)
-                                                  : knobs.stats == off || launcher_summarises;
-    write_whole(STDERR_FILENO, (is_elsewhere ? "" : summary_text(accounts)) +
+    const bool is_elsewhere =
+        knobs.stats == file ? write_summary(place_of(knobs.stats_path), accounts, this_process())
+                            : knobs.stats == off || launcher_summarises;
+    write_whole(STDERR_FILENO, fatal_refusal_text(status) +
+                                   (is_elsewhere ? "" : summary_text(accounts)) +
                                    (logs(LogLevel::warn) ? owners_of(accounts, true) : ""));
   }
   for (const Account* account : accounts) {

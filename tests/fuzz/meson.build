@@ -7,7 +7,7 @@ foreach name, parts : {
   'knobs': [[], 'knobs.seed'],
 }
   fuzzer = executable('fuzz-' + name, name + '.cpp', 'mutate.cpp', parts[0],
-    link_with: base_library, dependencies: [base, fuzz_checks],
+    link_with: [tracker_library, base_library], dependencies: [base, fuzz_checks],
     override_options: as_one_unit + ['optimization=0', 'debug=false'])
   test('fuzz-' + name, fuzzer, args: [files(parts[1]), '5000'], timeout: 120)
 endforeach

@@ -38,7 +38,7 @@ void check_tables(const trace::Tables& tables) {
     MUST(frame.module < tables.modules.size() && frame.line >= 0);
   }
   for (const auto& stack : tables.stacks) {
-    for (const uint32_t frame : stack) MUST(frame < tables.frames.size());
+    for (const uint32_t frame : stack.frames) MUST(frame < tables.frames.size());
   }
   for (const DeviceIdentity& device : tables.devices) MUST(device.index >= -1);
   MUST(tables.is_finished + tables.is_cut_off + tables.was_stopped <= 1);
@@ -51,7 +51,8 @@ void read_bytes(const std::string& bytes) {
 
   Nanoseconds time = 0;
   const auto check_event = [&](const trace::Tables& tables, const trace::Event& event) {
-    MUST(event.device < tables.devices.size() && event.stack < tables.stacks.size());
+    MUST((!event.has_device() || event.device < tables.devices.size()) &&
+         event.stack < tables.stacks.size());
     MUST(static_cast<size_t>(event.kind) < kind_names.size());
     MUST(event.time >= time && event.time <= INT64_MAX - tables.process.start);
     time = event.time;

@@ -53,7 +53,7 @@ Profile::Memory memory_of(uint32_t rank, uint32_t sites, const std::string& name
   memory.peak = memory.timeline.back();
   if (rank == 0) {
     memory.refusals = 1;
-    memory.failures.push_back({memory.peak, 2 * MiB, Kind::device, 0, 0, true, {}});
+    memory.failures.push_back({memory.peak, 2 * MiB, Kind::device, 0, 0, Refuser::cap, {}});
   }
   return memory;
 }
@@ -73,7 +73,7 @@ int main(int argc, char** argv) try {
     process.host = name + "node";
     process.command = {name + "app"};
     process.label = fmt::format("rank {}", rank);
-    process.duration = 3 * second;
+    process.duration = process.to = 3 * second;
     process.is_finished = true;
     const Profile::Memory& memory = profile.memories.emplace_back(memory_of(rank, sites, name));
     add_figures(profile.devices.total, memory.total);

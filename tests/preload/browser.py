@@ -122,6 +122,14 @@ class Browser:
         for action in ("mousePressed", "mouseReleased"):
             self.call("Input.dispatchMouseEvent", type=action, button="left", clickCount=1, **point)
 
+    def drag(self, selector, start, end):
+        """Between two shares of the element's width."""
+        middle = self.hover(selector)
+        (width,) = self.each(selector, "e.getBoundingClientRect().width")
+        for action, share in ("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end):
+            point = middle | {"x": middle["x"] + (share - 0.5) * width}
+            self.call("Input.dispatchMouseEvent", type=action, button="left", clickCount=1, **point)
+
     def press(self, key):
         self.call("Input.dispatchKeyEvent", type="keyDown", key=key)
 

@@ -1,5 +1,6 @@
 """Runs `vramshim report`, and takes its text apart."""
 
+import json
 import re
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ import pytest
 
 from harness import CLI, DEPS, execute
 
-_ROW = re.compile(r" +\d+% +([\d.]+ \w+) in (\d+) +(.*)")
+_ROW = re.compile(r" +\d+% +([\d.]+ \w+) (?:in (\d+)|a minute) +(.*)")
 
 
 @dataclass
@@ -19,6 +20,19 @@ class Row:
 
 def report(*words, cwd=None, code=0):
     return execute([CLI, "report", *words], cwd=cwd, code=code)
+
+
+def report_json(*words, cwd=None):
+    return json.loads(report("--json", *words, cwd=cwd).out)
+
+
+def diff(*words, cwd=None, code=0):
+    return execute([CLI, "diff", *words], cwd=cwd, code=code)
+
+
+def changes(text):
+    """The rows of a comparison, as (change, innermost frame)."""
+    return re.findall(r"^ +([+-][\d.]+ \w+) +\S.*? to (?:nothing|\S+ \S+) +(.*)$", text, re.M)
 
 
 def part(text, title):
@@ -33,10 +47,14 @@ def rows(text, title):
     found = []
     for line in part(text, title).splitlines()[1:]:
         if row := _ROW.fullmatch(line):
-            found.append(Row(row[1], int(row[2]), [row[3]]))
+            found.append(Row(row[1], int(row[2] or 0), [row[3]]))
         elif line.lstrip().startswith("from "):
             found[-1].frames.append(line.lstrip().removeprefix("from "))
     return found
+
+
+def holders(text, title):
+    return {row.frames[0].split()[0]: row.size for row in rows(text, title)}
 
 
 def pprof(*words):

@@ -72,7 +72,7 @@ def test_names_the_lines_of_a_numba_script_that_leaks_until_it_is_refused(cuda):
         Row("256 MiB", 1, [f"<module>  {at('the grid')}, through numba"]),
     ]
     assert "the last of 2 refusals" in text, "numba tries twice, and has no deferred free to make"
-    assert re.search(r"^  numba +1 GiB ", part(text, "By library"), re.MULTILINE)
+    assert "By library" not in text, "there is only one"
     assert "site-packages" not in text
     assert "numba/cuda/cudadrv/driver.py" in report(trace, "--libraries").out
     assert pprof_top(profile, "failure", r"-show=leaky\.py") == {
@@ -105,6 +105,12 @@ def build_plugin(path, *flags, compiler="c++"):
 def copy_plugin(path):
     path.parent.mkdir(exist_ok=True)
     return Path(shutil.copy(BUILT / "libplugin.so", path))
+
+
+def without_sources(gpu, *command):
+    """Under a bare preload, nothing keeps the binaries' lines in the trace."""
+    gpu.shimmed(list(command), STACKS="on", TRACE="bare.trace")
+    return gpu.folder / "bare.trace"
 
 
 def plugin_report(trace, *flags):
@@ -156,7 +162,7 @@ def test_merges_the_sites_of_processes_that_loaded_their_code_at_other_addresses
 
 def test_says_when_a_binary_is_missing_or_changed_and_finds_the_old_one_in_a_folder(system_hip):
     plugin = copy_plugin(system_hip.folder / "plugin.so")
-    trace = record(system_hip, BUILT / "host", plugin)
+    trace = without_sources(system_hip, BUILT / "host", plugin)
     plugin.unlink()
     assert_has_no_lines(plugin_report(trace), "Missing")
     plugin.write_text("no ELF")
@@ -174,7 +180,7 @@ def test_says_when_a_binary_is_missing_or_changed_and_finds_the_old_one_in_a_fol
 
 def test_a_binary_without_a_build_id_is_trusted_only_while_untouched(system_hip):
     plugin = build_plugin(system_hip.folder / "plugin.so", "-g", "-Wl,--build-id=none")
-    trace = record(system_hip, BUILT / "host", plugin)
+    trace = without_sources(system_hip, BUILT / "host", plugin)
     assert_has_the_plugins_lines(rows(plugin_report(trace), "Held at the peak")[0])
     plugin.touch()
     assert_has_no_lines(plugin_report(trace), "Changed")
@@ -182,7 +188,7 @@ def test_a_binary_without_a_build_id_is_trusted_only_while_untouched(system_hip)
 
 def test_says_when_a_binary_is_stripped_and_reads_its_separate_debug_file(system_hip):
     plugin = copy_plugin(system_hip.folder / "plugin.so")
-    trace = record(system_hip, BUILT / "host", plugin)
+    trace = without_sources(system_hip, BUILT / "host", plugin)
     debug = system_hip.folder / "debug/plugin.so.debug"
     debug.parent.mkdir()
     execute(["objcopy", "--only-keep-debug", plugin, debug])
@@ -205,7 +211,7 @@ def test_says_when_a_binary_is_stripped_and_reads_its_separate_debug_file(system
 
 def test_shortens_cpp_names(system_hip):
     plugin = copy_plugin(system_hip.folder / "plugin.so")
-    trace = record(system_hip, BUILT / "host", plugin)
+    trace = without_sources(system_hip, BUILT / "host", plugin)
     for symbol, name in {
         "_ZN15linear_operatorIfE5applyEv.isra.0": "linear_operator::apply",
         "_ZN12_GLOBAL__N_14Grid4nameB5cxx11Ev": "Grid::name",
@@ -224,10 +230,56 @@ def test_asks_no_debuginfod_server(system_hip):
     plugin = build_plugin(
         system_hip.folder / "plugin.so", "-g", "-Wl,--build-id=0x0123456789abcdef"
     )
-    trace = record(system_hip, BUILT / "host", plugin)
+    trace = without_sources(system_hip, BUILT / "host", plugin)
     server = system_hip.folder / "server"
     (server / "buildid/0123456789abcdef").mkdir(parents=True)
     shutil.copy(plugin, server / "buildid/0123456789abcdef/debuginfo")
     execute(["strip", plugin])
     settings = {"DEBUGINFOD_URLS": server.as_uri(), "DEBUGINFOD_CACHE_PATH": server / "cache"}
     assert_has_no_lines(execute([CLI, "report", trace], settings).out, "Stripped")
+
+
+@pytest.mark.parametrize("build_id", ["sha1", "none"])
+def test_a_recorded_trace_keeps_its_lines_when_the_binary_is_rebuilt(system_hip, build_id):
+    plugin = build_plugin(system_hip.folder / "plugin.so", "-g", f"-Wl,--build-id={build_id}")
+    trace = record(system_hip, BUILT / "host", plugin)
+    build_plugin(plugin, "-O0")
+    text = plugin_report(trace)
+    assert_has_the_plugins_lines(rows(text, "Held at the peak")[0])
+    assert "Note" not in text
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        ".build-id/01/23abcdef000000.debug",
+        "0123abcdef000000/debuginfo",
+        "usr/lib/x/plugin.so.1",
+        "a/b/other",
+    ],
+)
+@pytest.mark.parametrize("original", ["stripped", "gone"])
+def test_binaries_finds_the_right_file_however_the_store_is_laid_out(system_hip, place, original):
+    plugin = build_plugin(
+        system_hip.folder / "plugin.so", "-g", "-Wl,--build-id=0x0123abcdef000000"
+    )
+    trace = without_sources(system_hip, BUILT / "host", plugin)
+    store = system_hip.folder / "store"
+    (store / place).parent.mkdir(parents=True)
+    execute(["objcopy", "--only-keep-debug", plugin, store / place])
+    execute(["strip", plugin])
+    shutil.copy(plugin, store / "0-the-same-without-lines")
+    copy_plugin(store / "plugin.so")  # another build
+    (store / "circle").symlink_to(".")
+    if original == "gone":
+        plugin.unlink()
+    text = plugin_report(trace, "--binaries", store)
+    assert_has_the_plugins_lines(rows(text, "Held at the peak")[0])
+
+
+def test_debug_information_in_zstd_is_read_or_named_as_the_cause(system_hip):
+    plugin = copy_plugin(system_hip.folder / "plugin.so")
+    execute(["objcopy", "--compress-debug-sections=zstd", plugin])
+    text = plugin_report(record(system_hip, BUILT / "host", plugin))
+    assert "Build with -g" not in text
+    assert ("plugin.cpp" in text) != ("Note: Its debug information is compressed with zstd" in text)

@@ -15,7 +15,8 @@ def test_record_names_the_function_that_holds_the_arrays(jax):
     run = jax.vramshim(["record", "--limit", "256MiB", "-o", "run.trace"], script("hold_jax.py"))
     assert (run["exhausted"], run["sum"]) == (1, sum(range(1000)))
     text = report(jax.folder / "run.trace").out
-    for title in ("Held at the peak", "Held at the failure"):
+    assert "Grew" not in text, "a burst of a few milliseconds is no growth"
+    for title in ("Held at the peak", "Held at that refusal"):
         holder = rows(text, title)[0]
         assert (holder.frames[0].split()[0], holder.size) == ("hold", "64 MiB")
         assert holder.frames[0].endswith(", through xla_cuda_plugin.so")

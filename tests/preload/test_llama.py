@@ -79,6 +79,14 @@ def test_the_report_tells_its_weights_from_its_key_value_cache(llama):
     assert weights.frames[-1].startswith("llama_model::load_tensors")
 
 
+def test_a_refusal_tells_them_apart_too(llama):
+    command = llama.completion("-c", 8192, "-fit", "off")
+    run = llama.vramshim(["run", "--limit=200MiB", "--stacks=on"], command, code=None)
+    held = run.err[run.err.index("held by") :]
+    cache, weights, *_ = re.split(r" in 1 allocation from\n", held)[1:]
+    assert "llama_kv_cache::llama_kv_cache" in cache and "load_tensors" in weights
+
+
 def test_an_idle_server_gives_back_the_pinned_buffers_that_loaded_its_model(llama):
     server = llama.tool("server", "-c", 512, "--host", "server.sock")
     argv = [CLI, "run", "--limit", "2GiB", "--", *server]

@@ -16,5 +16,5 @@ def test_it_raises_past_the_cap_and_serves_the_next_batch(onnxruntime):
 
 def test_the_report_names_the_python_line_that_was_refused(onnxruntime):
     onnxruntime.vramshim(["record", "--limit=512MiB", "-o", "run.trace"], script("serve_onnx.py"))
-    refusal = part(report(onnxruntime.folder / "run.trace").out, "Out of memory")
+    refusal = part(report(onnxruntime.folder / "run.trace").out, "Recovered from a refusal")
     assert "asked for by  serve  " in refusal and "through onnxruntime" in refusal

@@ -9,6 +9,8 @@ import pytest
 import traces
 from browser import Browser
 from harness import BUILD, CLI, MIB, execute, steps
+from reports import diff, report
+from stories import Story
 
 HOSTILE = (
     b"</script><script>alert(1)</script><!--<script><img src=x onerror=alert(2)>"
@@ -96,7 +98,8 @@ def test_the_timeline_draws_use_against_the_cap_and_marks_the_refusal(page, samp
     refused_at = (refusal["x"] + refusal["width"] / 2 - live["x"]) / live["width"]
     assert refused_at == pytest.approx(2 / 3, abs=0.01)
     page.hover("#timeline")
-    assert re.fullmatch(r"At 1\.4\d* s7\.\d+ MiB live, 3\d\d\.?\d* KiB cached", *page.texts("#tip"))
+    assert re.fullmatch(r"At 1\.4\d* s \(\d\d:\d0:01\)", page.texts("#tip div")[0])
+    assert re.fullmatch(r"7\.\d+ MiB live, 3\d\d\.?\d* KiB cached", page.texts("#tip div")[1])
 
 
 def test_the_flame_graph_zooms_and_tells_what_is_under_the_mouse(page, sample):
@@ -159,6 +162,69 @@ def test_sites_behind_one_wrapper_are_told_apart_by_their_callers(page, any_gpu)
     callers = {re.search(r" from .*Layer<(\w+)>", row)[1] for row in page.texts("#sites summary")}
     assert callers >= {"float", "char", "short"}
     assert "Layer<double>" in page.texts("#failure")[0]
+
+
+def two_halves(path, rank=None):
+    """`early` holds 30 MiB in the first half of 10 s, and `late` 10 MiB in the second."""
+    story = Story(rank).allocate("kept", 10 * MIB).allocate("early", 30 * MIB)
+    story.wait(5).free("early", 30 * MIB).wait(0.5).allocate("late", 10 * MIB)
+    return story.wait(4.5).free("late", 10 * MIB).save(path)
+
+
+def test_the_timeline_has_a_band_for_each_site(page, tmp_path):
+    report(two_halves(tmp_path / "t"), "--html", tmp_path / "t.html")
+    page.open(tmp_path / "t.html")
+    assert page.texts("#colours span") == ["early job.py:7", "kept job.py:7", "late job.py:7"]
+    colours = page.each("#colours span", "getComputedStyle(e, '::before').backgroundColor")
+
+    def sites_from_the_bottom(share):
+        found = page.evaluate(f"""{{
+            const box = document.querySelector("#timeline .live").getBoundingClientRect();
+            [0.1, 0.4, 0.9].map((height) => getComputedStyle(document.elementFromPoint(
+                box.x + {share} * box.width, box.bottom - height * box.height)).fill);
+        }}""")
+        return [colours.index(colour) if colour in colours else None for colour in found]
+
+    assert sites_from_the_bottom(0.25) == [0, 0, 1]
+    assert sites_from_the_bottom(0.75) == [1, 2, None]
+
+
+def test_the_flame_graph_and_the_table_follow_a_dragged_range(page, tmp_path):
+    report(two_halves(tmp_path / "t"), "--html", tmp_path / "t.html")
+    page.open(tmp_path / "t.html")
+    whole = {"all": 100, "main": 100, "early": 75, "kept": 25}
+    assert (frames(page), site_names(page)) == (whole, ["early", "kept", "late"])
+    page.drag("#timeline", 0.9, 0.7)
+    assert re.match(r"From 6\.\d+ s \(.*\) to 9\.\d+ s", page.texts("#range")[0])
+    assert frames(page) == {"all": 100, "main": 100, "kept": 50, "late": 50}
+    assert sorted(site_names(page)) == ["kept", "late"]
+    page.click("#timeline")
+    assert frames(page) == whole
+
+
+def test_each_rank_has_its_colour_and_their_sum_follows_a_range_too(page, tmp_path):
+    ranks = [two_halves(tmp_path / str(rank), rank) for rank in range(3)]
+    report(*ranks, "--html", tmp_path / "t.html")
+    page.open(tmp_path / "t.html")
+    page.click("#memories td", "All 3 devices")
+    strokes = page.each("#timeline .one-of-many", "getComputedStyle(e).stroke")
+    assert len(set(strokes)) == 3
+    assert page.each("#colours span", "getComputedStyle(e, '::before').backgroundColor") == strokes
+    assert [text[:6] for text in page.texts("#colours span")] == ["rank 0", "rank 1", "rank 2"]
+    page.drag("#timeline", 0.7, 0.9)
+    assert page.texts(".frame")[0] == "all (60 MiB)"
+
+
+def test_a_comparison_is_drawn_with_bars_and_its_names_stay_text(page, tmp_path):
+    name = "<img src=x>&amp;"
+    old = Story(name=name).allocate("f", 10 * MIB).allocate("gone", 20 * MIB).save(tmp_path / "old")
+    new = Story(name=name).allocate("f", 40 * MIB).save(tmp_path / "new")
+    diff(old, new, "--html", tmp_path / "d.html")
+    page.open(tmp_path / "d.html")
+    assert page.texts(".change") == ["+30 MiB", "-20 MiB"]
+    widths = page.each(".bars div", "e.offsetWidth")
+    assert [round(4 * width / max(widths)) for width in widths] == [1, 4, 2, 0]
+    assert page.texts(".site div")[0] == f"f  {name}.py:7"
 
 
 def test_names_stay_text(page, sample):

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from applications import PYTHON, SCRIPTS, python, script
+from applications import PYTHON, SCRIPTS, script
 from harness import GIB, MIB
-from reports import report, rows
+from reports import report
 
 ALLOCATORS = {
     "native": "backend:native",
@@ -40,22 +40,6 @@ def test_each_allocator_sees_the_cap_as_its_device(pytorch, allocator):
     unpooled = small_device["driver_allocations"]
     assert unpooled >= 50
     assert capped["driver_allocations"] == (1 if allocator == "native" else unpooled)
-
-
-def test_record_names_the_function_that_holds_a_tensor(pytorch):
-    source = """if True:
-        import torch
-        def warm_up(): torch.empty(100 << 20, dtype=torch.uint8, device="cuda")
-        def hold(): return [torch.empty(40 << 20, dtype=torch.uint8, device="cuda") for _ in "ab"]
-        warm_up()
-        held = hold()
-        torch.empty(1 << 30, dtype=torch.uint8, device="cuda")
-    """
-    run = pytorch.vramshim(["record", "--limit=256MiB", "-o", "run.trace"], python(source), code=1)
-    assert "AcceleratorError: CUDA error: out of memory" in run.err
-    (holder,) = rows(report(pytorch.folder / "run.trace").out, "Held at the failure")
-    assert (holder.size, holder.count) == ("80 MiB", 2)
-    assert any(frame.startswith("hold ") for frame in holder.frames)
 
 
 def test_under_torchrun_files_and_reports_go_by_rank(pytorch):

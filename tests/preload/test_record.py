@@ -89,16 +89,29 @@ def test_the_advice_comes_however_the_program_ends(any_gpu, ending, code):
     assert len(advised(record(any_gpu, [], f"PROGRAM; {ending}", code=code))) == 1
 
 
-def test_the_frameworks_caches_are_switched_off_unless_the_user_decided(tmp_path):
+def test_jaxs_and_numbas_caches_are_switched_off_unless_the_user_decided(tmp_path):
     found, said = variables(tmp_path, [], {TORCH: None, PREALLOCATE: None, NUMBA: None})
-    assert (found[TORCH], found[PREALLOCATE], found[NUMBA]) == ("1", "false", "0")
-    assert f"{TORCH}=1" in said and f"{PREALLOCATE}=false, {NUMBA}=0" in said
+    assert (TORCH in found, found[PREALLOCATE], found[NUMBA]) == (False, "false", "0")
+    assert f"{PREALLOCATE}=false, {NUMBA}=0" in said
 
-    found, said = variables(tmp_path, [], {TORCH: "0", JAX: None})
-    assert (found[TORCH], JAX in found, TORCH in said) == ("0", True, False)
+    found, said = variables(tmp_path, [], {NUMBA: "9", JAX: None})
+    assert (found[NUMBA], JAX in found, NUMBA in said) == ("9", True, False)
 
-    found, said = variables(tmp_path, ["--keep-caches"], {TORCH: None, JAX: None})
-    assert (TORCH in found, JAX in found, "caches" in said) == (False, False, False)
+    found, said = variables(tmp_path, ["--keep-caches"], {JAX: None})
+    assert (JAX in found, "caches" in said) == (False, False)
+
+
+def test_nvtx_is_sent_to_the_library_unless_the_user_has_chosen_a_tool(tmp_path):
+    name = "NVTX_INJECTION64_PATH"
+    assert variables(tmp_path, [], {name: None})[0][name].endswith("/libvramshim.so")
+    assert variables(tmp_path, [], {name: "mine.so"})[0][name] == "mine.so"
+
+
+def test_only_rank_0_says_what_to_run(any_gpu):
+    for rank in 0, 1:
+        words = [CLI, "record", "--stats=off", "--", *any_gpu.argv(steps("pairs 4096 1"))]
+        run = any_gpu.native(words, {"PMIX_RANK": rank})
+        assert (" report " in run.err, run.err == "") == (rank == 0, rank == 1)
 
 
 def test_jax_gets_cudas_allocator_only_where_there_is_a_cuda_driver(cuda):

@@ -170,7 +170,9 @@ def test_no_cap_is_advised_after_a_refusal_without_a_size(tmp_path):
 @pytest.mark.parametrize("package", ["torch", "jax", "numba"])
 def test_a_frameworks_cache_that_record_switches_off_is_mentioned(tmp_path, package):
     frame = (traces.PYTHON_FRAME, f"/env/site-packages/{package}/x.py", "f", 1)
-    assert ("--keep-caches" in replay(crafted(tmp_path, frame)).out) == (package != "numba")
+    text = replay(crafted(tmp_path, frame)).out
+    assert ("--keep-caches" in text) == (package == "jax")
+    assert ("Smallest cap" in text) == (package != "torch")
 
 
 def test_each_device_gets_its_own_cap(cuda):
@@ -272,3 +274,23 @@ def test_a_question_to_nvml_counts_too_but_not_our_own(cuda, first, warns):
     command = nvml_harness.script(*first, "start", "alloc a 100")
     trace = record(cuda, command, nvml_harness.machine(cuda), OVERHEAD="measure")
     assert (ASKED in replay(trace).out) == warns
+
+
+@pytest.mark.parametrize("overlaps", [True, False])
+def test_a_job_is_replayed_on_one_clock_and_gets_one_cap_that_fits(cuda, overlaps):
+    first, second = (
+        shlex.join(map(str, cuda.argv(steps(f"alloc a {size * MIB}", *more))))
+        for size, more in [(100, ["create one", "await two"]), (200, ["create two"])]
+    )
+    job = f"{first} & until [ -e one ]; do sleep 0.01; done; {second}; wait"
+    if not overlaps:
+        job = f"touch two; {first}; sleep 0.01; {second}"
+    cuda.native([CLI, "record", "-o", "job.trace", "--", "sh", "-c", job])
+    text = replay(*cuda.folder.glob("*.trace")).out
+    assert "One job of 2 processes" in text and text.count("Best:") == 1
+    assert re.findall(r"overlapped: (\w+)", text) == ["300MiB" if overlaps else "200MiB"]
+    (line,) = [line for line in commands(text) if "--limit" in line]
+    assert line == "run --limit 304MiB -- JOB"
+    for name in "one", "two":
+        (cuda.folder / name).unlink()
+    assert not paste(cuda, line.replace("JOB", f"sh -c {shlex.quote(job)}")).said("refused")

@@ -10,74 +10,8 @@ import pytest
 
 import traces
 from harness import CLI, GIB, MIB, execute, steps
-from reports import Row, part, pprof, pprof_top, report, rows
-
-DEVICE, PINNED = 0, 1
-
-
-class Story:
-    """Makes a trace in which each site is a Python function, which `main` calls, or the reverse."""
-
-    def __init__(self, rank=None, name="job", main_allocates=False, run_start=0):
-        self.name = name
-        self.main_allocates = main_allocates
-        self.stacks = {None: 0}
-        self.frames = {None: 0}
-        self.records = [
-            (
-                traces.PROCESS,
-                4321,
-                0 if rank is None else rank + 1,
-                run_start,
-                run_start,
-                name,
-                1,
-                name,
-            ),
-            (traces.DEVICE, "cuda", 1, "uuid", name, 4 * GIB),
-            (traces.DEVICE, "cuda", 0, "", "", 0),
-            (traces.PYTHON_FRAME, f"{name}.py", "main", 1),
-        ]
-
-    def _add(self, record_type, device, *fields):
-        new_device, pinned_kind = 0x20, 8
-        flags = new_device | (pinned_kind if device == PINNED else 0)
-        self.records.append((record_type, bytes([flags]), 1000, device, *fields))
-        return self
-
-    def _frame(self, function):
-        if function not in self.frames:
-            self.frames[function] = len(self.frames)
-            self.records.append((traces.PYTHON_FRAME, f"{self.name}.py", function, 7))
-        return self.frames[function]
-
-    def _stack(self, site):
-        """In a site such as "f<g", g calls f."""
-        if site not in self.stacks:
-            self.stacks[site] = len(self.stacks)
-            frames = [*map(self._frame, site.split("<")), 0]
-            if self.main_allocates:
-                frames.reverse()
-            self.records.append((traces.STACK, len(frames), *frames))
-        return self.stacks[site]
-
-    def allocate(self, site, size, device=DEVICE):
-        return self._add(traces.ALLOCATION, device, 0, size, self._stack(site))
-
-    def free(self, site, size, ending=traces.FREE):
-        return self._add(ending, DEVICE, 0, size, self._stack(site))
-
-    def refuse(self, site, size, by_cap=True, not_ours=-1):
-        stack = self._stack(site)
-        return self._add(traces.REFUSAL, DEVICE, size, stack, int(by_cap), GIB + 1, not_ours + 1)
-
-    def save(self, path, end=traces.FINISHED):
-        path.write_bytes(traces.encode(*self.records, *([(end,)] if end else [])))
-        return path
-
-
-def holders(text, title):
-    return {row.frames[0].split()[0]: row.size for row in rows(text, title)}
+from reports import Row, holders, part, pprof, pprof_top, report, rows
+from stories import PINNED, Story
 
 
 @pytest.fixture
@@ -165,8 +99,8 @@ def test_by_default_large_callers_get_a_row_each_however_deep_they_part(tmp_path
         "d<e<f<weights": 20,
         "d<e<f<cache<keys": 35,
         "d<e<f<cache<values": 30,
-        "d<e<f<cache<mask": 2,
-        "d<e<f<small": 3,
+        "d<e<f<cache<mask": 1,
+        "d<e<f<small": 2,
         "d<tiny": 1,
     }.items():
         story.allocate(f"a<b<c<{callers}", size * MIB)
@@ -183,10 +117,10 @@ def test_by_default_large_callers_get_a_row_each_however_deep_they_part(tmp_path
         ("30 MiB", "a b c ... cache values"),
         ("20 MiB", "a b c ... weights"),
         ("16 MiB", "x y z several"),
-        ("4 MiB", "a b c several"),
-        ("2 MiB", "a b c ... cache"),
+        ("3 MiB", "a b c several"),
+        ("1 MiB", "a b c ... cache"),
     ]
-    assert listed("--depth=3") == [("91 MiB", "a b c several"), ("16 MiB", "x y z several")]
+    assert listed("--depth=3") == [("89 MiB", "a b c several"), ("16 MiB", "x y z several")]
 
 
 def test_the_timeline_of_a_long_trace_is_bounded_and_keeps_its_spikes(tmp_path):

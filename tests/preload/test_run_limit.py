@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -134,13 +135,28 @@ def test_there_is_a_summary_after_a_fatal_signal(any_gpu, number):
         assert len(finish(job, -number).said("600 MiB in use")) == 1
 
 
+def test_each_rank_that_sigterm_ends_still_gets_its_statistics(any_gpu):
+    def rank(number):
+        held = steps(f"alloc a {(number + 1) * MIB}", f"create {number}", "await never")
+        return f"PMIX_RANK={number} {shlex.join(map(str, any_gpu.argv(held)))} &"
+
+    both = "until [ -e 0 -a -e 1 ]; do sleep 0.01; done"
+    job = f"{rank(0)} a=$!; {rank(1)} b=$!; {both}; kill $a $b; wait; echo $a $b"
+    pids = run(any_gpu, [*LIMIT, "--stats", "out.json"], [Path("/bin/sh"), "-c", job]).out.split()
+    for number, name in enumerate(["out.json", "out.rank1.json"]):
+        written = json.loads((any_gpu.folder / name).read_text())
+        (device,) = written["devices"]
+        assert (written["pid"], written["rank"]) == (int(pids[number - 2]), number)
+        assert (device["peak_live_bytes"], device["limit_bytes"]) == ((number + 1) * MIB, GIB)
+
+
 @pytest.mark.parametrize(
     ("stats", "last_step", "env", "summaries"),
     [
         ("auto", "sleep 0", {}, 1),
         ("off", "_exit 0", {}, 0),
         ("out.json", "sleep 0", {}, 0),
-        ("out.json", "_exit 0", {}, 1),
+        ("out.json", "_exit 0", {}, 0),
         ("auto", "sleep 0", {"PMIX_RANK": 1}, 0),
         ("auto", f"alloc big {GIB}", {"PMIX_RANK": 1}, 1),
         ("stderr", "sleep 0", {"PMIX_RANK": 1}, 1),
@@ -149,7 +165,7 @@ def test_there_is_a_summary_after_a_fatal_signal(any_gpu, number):
 def test_stats_decides_who_prints(any_gpu, stats, last_step, env, summaries):
     ended = run(any_gpu, [*LIMIT, "--stats", stats], steps(HOLD, last_step), env)
     assert len(ended.said("cache hits")) == summaries
-    if stats == "out.json" and summaries == 0:
+    if stats == "out.json":
         assert json.loads((any_gpu.folder / stats).read_text())["devices"][0]["allocations"] == 1
 
 

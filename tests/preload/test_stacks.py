@@ -15,7 +15,7 @@ SOURCES, BUILT = ROOT / "tests/profiling", BUILD / "tests/profiling"
 # MORE_PYTHONS=path:path tries other interpreters too.
 PYTHONS = [
     Path(sys.executable),
-    *(DEPS / f"python{version}/bin/python" for version in ("3.9", "3.14")),
+    *(DEPS / f"python{version}/bin/python" for version in ("3.9", "3.15")),
     *(Path(path) for path in os.environ.get("MORE_PYTHONS", "").split(":") if path),
 ]
 
@@ -243,8 +243,7 @@ def test_python_lines_are_named(python):
         "15 MiB in 3 allocations",
         [TAKE, py("__init__", "init"), py("places", "tensor"), MAIN],
     )
-    assert thread[1][0] == TAKE
-    assert re.fullmatch(r"run at .*/threading.py:\d+", thread[1][1])
+    assert thread[1] == [TAKE]
     assert generator[1] == [TAKE, py("batches", "generator"), py("places", "next"), MAIN]
     assert locked[1] == [TAKE, py("places", "locked"), MAIN]
     assert last[1] == [TAKE, py("places", "last"), MAIN]
@@ -271,11 +270,9 @@ def test_python_names_stay_text(python):
 
 
 @pytest.mark.parametrize("depth", [8, 256])
-def test_the_users_line_is_shown_under_a_deep_framework(python, depth):
+def test_the_users_lines_alone_are_shown_under_a_deep_framework(python, depth):
     ((_, frames),) = python("framework", STACKS=depth)
-    assert frames[0] == "down at /env/site-packages/deep.py:1"
-    assert py("framework", "framework") in frames
-    assert len(frames) <= 7
+    assert frames == [py("framework", "framework"), MAIN]
 
 
 def test_a_thread_that_python_never_saw_has_native_frames(python):
@@ -290,5 +287,4 @@ def test_numba_in_a_thread_names_the_scripts_line(cuda):
     run = profile(cuda, [Path(sys.executable), SOURCES / "owners.py", "numba_thread"])
     ((amount, frames),) = holders(run)
     assert amount == "8 MiB in 1 allocation"
-    assert "site-packages/numba" in frames[0]
-    assert py("load", "numba") in frames
+    assert frames == [py("load", "numba")]

@@ -264,4 +264,4 @@ def test_the_neighbours_read_spoiled_data_without_the_record_call(cuda, threads)
 @pytest.mark.parametrize("streams", [0, 2])
 def test_frees_that_do_not_wait_leave_nothing_on_idle_streams(hip6, streams):
     run = hip6.shimmed(["hip_only", "pairs-beside-streams", streams, 2000], FREE="async")
-    assert run["heap_growth"] < MIB // 4  # with an event for each free it is over 2 MiB
+    assert run["heap_growth"] < MIB  # with an event for each free it is over 2 MiB

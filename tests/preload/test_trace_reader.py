@@ -1,5 +1,6 @@
 """The reader of traces: the documented format, and what it says of a file that is not right."""
 
+import gzip
 import os
 import pty
 import subprocess
@@ -141,7 +142,8 @@ def test_later_additions_to_the_format_are_skipped(file):
         (b"", "is empty"),
         (b'{"format": 1}', "is not a vramshim trace"),
         (bytes(100), "is not a vramshim trace"),
-        (t.HEADER[:-1] + b"\x02", "format 2, and this vramshim reads up to 1"),
+        (t.HEADER[:-1] + b"\x03", "format 3, and this vramshim reads up to 2"),
+        (gzip.compress(encode(PROCESS)), "gzip -dc FILE | vramshim report -"),
         (encode(DEVICE), "does not begin with its process"),
         (encode(PROCESS, PROCESS), "a second process"),
         (encode(PROCESS) + b"\x06\xff\xff\xff\xff\x0f", "too long"),
@@ -163,8 +165,6 @@ def test_a_bad_file_gets_a_clear_error(file, content, said):
 
 
 def test_what_is_no_file_gets_a_clear_error(tmp_path):
-    os.mkfifo(tmp_path / "fifo")
-    assert "regular file" in error_of(tmp_path / "fifo")
     assert "regular file" in error_of("/dev/zero")
     assert "is a directory" in error_of(tmp_path)
     assert "No such file" in error_of(tmp_path / "missing")

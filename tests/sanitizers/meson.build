@@ -1,7 +1,7 @@
 # The property program, the library and the CUDA simulator, built again under each sanitizer as
 # properties-SANITIZER. `ninja sanitizers` builds them; a plain `ninja` does not.
 sources_in = {'base': base_sources, 'tracker': tracker_sources, 'pool': pool_sources}
-foreach name, folders : {'shim': 'shim shim/core shim/cuda shim/nvml', 'simulator': 'tests/sim/cuda'}
+foreach name, folders : {'shim': 'shim shim/core shim/cuda shim/nvml shim/profiling', 'simulator': 'tests/sim/cuda'}
   listing = run_command('sh', '-c', 'for folder in $1; do printf "%s\\n" "$0/$folder"/*.cpp; done',
                         meson.project_source_root(), folders, check: true)
   sources_in += {name: files(listing.stdout().strip().split('\n'))}
@@ -12,7 +12,7 @@ quick_build = ['optimization=0', 'debug=false', 'werror=false', 'warning_level=0
 # The library's own flags, but with fmt linked: compiling it into each part would double the time.
 library_needs = declare_dependency(
   include_directories: root_include, compile_args: library_args,
-  dependencies: [dependency('fmt', include_type: 'system'), json, cuda_headers, threads, dl])
+  dependencies: [dependency('fmt', include_type: 'system'), json, iberty, cuda_headers, threads, dl])
 sanitized_programs = []
 foreach sanitizer, checks : {'address': 'address,undefined', 'thread': 'thread'}
   flags = ['-fsanitize=' + checks, '-fno-sanitize-recover=all', '-g1']

@@ -1,5 +1,5 @@
-// Prints what the reader makes of a trace: a line of JSON for each event, then one for the tables.
-// With --count it prints only how many events there are.
+// Prints what the reader makes of a trace: a line of JSON for each event on a device, then one for
+// the tables. With --count it prints only how many events there are.
 #include <cstdio>
 #include <string_view>
 
@@ -48,7 +48,8 @@ std::string show_event(const trace::Event& event) {
                  {"address", to_string(event.address)},
                  {"bytes", to_string(event.bytes)},
                  {"stack", to_string(event.stack)},
-                 {"by_cap", to_string(event.by_cap)},
+                 {"by_cap", to_string(event.refuser == Refuser::cap)},
+                 {"role", to_string(static_cast<int>(event.role))},
                  {"not_ours", event.not_ours ? to_string(*event.not_ours) : "null"},
                  {"reserved", to_string(event.reserved)},
                  {"cap", event.cap == unlimited ? "null" : to_string(event.cap)}});
@@ -78,8 +79,8 @@ std::string show_frame(const trace::Frame& frame) {
                  {"line", to_string(frame.line)}});
 }
 
-std::string show_stack(const std::vector<uint32_t>& stack) {
-  return list(stack, [](uint32_t frame) { return to_string(frame); });
+std::string show_stack(const trace::Stack& stack) {
+  return list(stack.frames, [](uint32_t frame) { return to_string(frame); });
 }
 
 std::string show_tables(const trace::Tables& tables) {
@@ -105,6 +106,7 @@ int main(int argc, char** argv) try {
   const bool only_count = argc == 3 && argv[1] == std::string_view("--count");
   size_t events = 0;
   const trace::Tables tables = trace::read(argv[argc - 1], [&](auto&, const trace::Event& event) {
+    if (!event.has_device()) return;
     ++events;
     if (!only_count) std::puts(show_event(event).c_str());
   });

@@ -1,4 +1,4 @@
-executable('dump-trace', 'dump.cpp', link_with: [trace_reader_library, base_library],
+executable('dump-trace', 'dump.cpp', link_with: [trace_reader_library, tracker_library, base_library],
   dependencies: base, override_options: ['optimization=0', 'debug=false'])
 
 tracing = static_library('tracing', 'tracing.c', include_directories: program_include)

@@ -2,6 +2,7 @@ catch = dependency('catch2-with-main', version: '>=3', required: false, include_
 unit_sources = files(
   'cap_meaning_test.cpp',
   'fast_path_test.cpp',
+  'history_test.cpp',
   'host_memory.cpp',
   'knobs_test.cpp',
   'lookup_test.cpp',

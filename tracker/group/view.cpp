@@ -1,5 +1,6 @@
 #include "tracker/group/view.h"
 
+#include "base/text.h"
 #include "tracker/group/control.h"
 #include "tracker/group/registry.h"
 
@@ -25,7 +26,21 @@ MemberView view_member(const GroupEntry& entry) {
           .peak_reserved = entry.peak_reserved,
           .refusals = entry.stats.refusals,
           .cache_hits = entry.stats.cache_hits(),
-          .totals = totals};
+          .totals = totals,
+          .suballocator_idle = entry.stats.suballocator_idle()};
+}
+
+Unreported view_unreported(const GroupEntry& entry, const DeviceView& view) {
+  const MemberView member = view_member(entry);
+  auto account = std::make_unique<Account>(view.sum->device,
+                                           std::min<size_t>(view.cap, entry.stats.own_cap - 1));
+  account->group = view.sum->group;
+  account->stats = entry.stats;
+  account->ledger.commit(entry.peak_reserved);
+  account->ledger.release(entry.peak_reserved);
+  account->ledger.commit(minus_or_zero(entry.reserved, entry.overhead));
+  account->ledger.set_unseen(0, entry.overhead);
+  return {{member.pid, member.rank, split(member.command, " ")}, std::move(account)};
 }
 
 DeviceView view_device(const GroupFile& file, const GroupDevice& device) {
@@ -37,16 +52,17 @@ DeviceView view_device(const GroupFile& file, const GroupDevice& device) {
   view.sum = std::make_unique<Account>(identity, view.cap);
   view.sum->group = file.name().name;
   view.sum->stats.absorb(device.departed);
-  view.unreported = device.unreported;
+  view.unreported_in_sum = device.unreported;
   for (const GroupEntry& entry : group.used_entries()) {
     if (entry.device != group.place_of(device)) continue;
     view.sum->stats.absorb(entry.stats);
     if (!is_present(file, entry)) {
-      view.unreported += entry.owes_report() ? 1 : 0;
+      if (entry.owes_report()) view.unreported.push_back(view_unreported(entry, view));
       continue;
     }
     const MemberView& member = view.members.emplace_back(view_member(entry));
     view.reserved += member.reserved;
+    view.suballocator_idle += member.suballocator_idle;
     view.cached += member.reserved - member.in_use();
   }
   // So that the ledger shows the group's peak as well as its present sum.

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/run.h"
 #include "tracker/account.h"
 #include "tracker/group/file.h"
 
@@ -25,8 +26,15 @@ struct MemberView {
   uint64_t refusals = 0;
   uint64_t cache_hits = 0;
   Totals totals;
+  size_t suballocator_idle = 0;  // a part of what is in use
 
   size_t in_use() const { return minus_or_zero(reserved, totals.cached); }
+};
+
+// What a member's own report would have said.
+struct Unreported {
+  ProcessIdentity process;
+  std::unique_ptr<Account> account;
 };
 
 struct DeviceView {
@@ -37,7 +45,11 @@ struct DeviceView {
   size_t cap = unlimited;
   size_t reserved = 0;  // by those alive
   size_t cached = 0;
-  uint64_t unreported = 0;  // departed members that did not live to report
+  size_t suballocator_idle = 0;
+  // Departed members that did not live to report. Once a peer has cleared one's entry, its figures
+  // are only in the sum.
+  std::vector<Unreported> unreported;
+  uint64_t unreported_in_sum = 0;
 
   size_t in_use() const { return minus_or_zero(reserved, cached); }
 };

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/errno_guard.h"
+#include "base/loaded_object.h"
 #include "base/mutex.h"
 #include "tracker/stacks/python.h"
 #include "tracker/stacks/symbol_table.h"
@@ -33,7 +34,7 @@ constexpr size_t frames_searched = 48;
 
 struct CacheCode {
   CodeRange range;  // in this process
-  int attempts;
+  CallingCache cache;
 };
 
 struct LoadedCaches {
@@ -42,6 +43,11 @@ struct LoadedCaches {
   std::vector<CacheCode> code GUARDED_BY(mutex);
 };
 
+bool pytorch_has_its_cache_on() {
+  const char* setting = std::getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
+  return setting == nullptr || setting == std::string_view("0");
+}
+
 struct Scan {
   unsigned long long loader_changes = 0;
   bool has_changed = false;
@@ -49,13 +55,18 @@ struct Scan {
   std::vector<CacheCode> code{};
 
   void add(const dl_phdr_info& library, const KnownCache& cache) {
+    CallingCache found{.is_pytorch = cache.path_part.starts_with("/libc10")};
+    found.reports_tensors =
+        found.is_pytorch && DynamicSymbols(library).imports(VRAMSHIM_PYTORCH_REPORT);
     const auto add_range = [&](uint64_t start, uint64_t end, int attempts) {
-      code.push_back({{library.dlpi_addr + start, library.dlpi_addr + end}, attempts});
+      found.attempts = attempts;
+      code.push_back({{library.dlpi_addr + start, library.dlpi_addr + end}, found});
     };
     const std::vector<CodeRange> functions = find_functions(library.dlpi_name, cache.function_part);
     for (const auto [start, end] : functions) add_range(start, end, cache.attempts);
     if (!functions.empty()) return;
     // In a stripped library any code may be the cache's.
+    found.is_pytorch &= !found.reports_tensors || pytorch_has_its_cache_on();
     for (const Elf64_Phdr& segment : std::span(library.dlpi_phdr, library.dlpi_phnum)) {
       if (segment.p_type == PT_LOAD)
         add_range(segment.p_vaddr, segment.p_vaddr + segment.p_memsz, 1);
@@ -80,8 +91,9 @@ struct Scan {
   }
 };
 
-// Empty if no frame is a cache's.
-std::optional<int> attempts_of_native_cache() try {
+}  // namespace
+
+std::optional<CallingCache> calling_cache() try {
   static auto* const loaded = new LoadedCaches;
   const ErrnoGuard errno_guard;
   Lock lock(loaded->mutex);
@@ -99,8 +111,8 @@ std::optional<int> attempts_of_native_cache() try {
   const std::vector<NativeCall> calls = unwind_in_detail(frames_searched);
   lock.lock();
   for (const NativeCall& call : calls) {
-    for (const auto& [range, attempts] : loaded->code) {
-      if (range.start < call.returns_to && call.returns_to <= range.end) return attempts;
+    for (const auto& [range, cache] : loaded->code) {
+      if (range.start < call.returns_to && call.returns_to <= range.end) return cache;
     }
   }
   return std::nullopt;
@@ -108,12 +120,8 @@ std::optional<int> attempts_of_native_cache() try {
   return std::nullopt;
 }
 
-}  // namespace
-
-bool caller_may_be_a_cache() { return attempts_of_native_cache().has_value(); }
-
 int attempts_of_caller() {
-  if (const auto attempts = attempts_of_native_cache()) return *attempts;
+  if (const auto cache = calling_cache()) return cache->attempts;
   // numba keeps no cache, but defers its frees.
   return python_is_running("_attempt_allocation", "/cudadrv/driver.py") ? 2 : 1;
 }

@@ -1,6 +1,8 @@
 #include "tracker/stacks/function_names.h"
 
 #include <cxxabi.h>
+#define HAVE_DECL_BASENAME 1  // or its header declares one that clashes with glibc's
+#include <libiberty/demangle.h>
 
 #include <algorithm>
 #include <cctype>
@@ -23,13 +25,49 @@ std::string_view first_word(std::string_view text) {
   return word;
 }
 
+using OwnedText = std::unique_ptr<char, void (*)(void*)>;
+
+OwnedText rust_name(std::string_view symbol) {
+  const std::string name(symbol.substr(0, symbol.find(".llvm.")));
+  return {rust_demangle(name.c_str(), DMGL_RUST), std::free};
+}
+
+// `<a::B<T> as c::D>::f::<U>` becomes `a::B::f`. A type that has no path, such as `i32`, says less
+// than its trait.
+std::string without_generics(std::string_view path) {
+  std::string name;
+  int hidden = 0;  // the depth of the brackets that are left out
+  for (size_t at = 0; at < path.size(); ++at) {
+    const std::string_view rest = path.substr(at);
+    if (rest.starts_with("->")) {
+      ++at;
+    } else if (rest.starts_with('<')) {
+      hidden += name.empty() && hidden == 0 ? 0 : 1;
+    } else if (rest.starts_with('>')) {
+      hidden = std::max(hidden - 1, 0);
+    } else if (hidden == 0 && rest.starts_with(" as ")) {
+      const bool is_path = name.find("::") != name.npos && name.find_first_of("&*[( ") == name.npos;
+      if (!is_path) name.clear();
+      hidden = is_path ? 1 : 0;
+      at += 3;
+    } else if (hidden == 0 && rest.starts_with("::<")) {
+      ++at;
+    } else if (hidden == 0) {
+      name += rest.front();
+    }
+  }
+  return name;
+}
+
 }  // namespace
 
+bool is_rust_symbol(std::string_view symbol) { return rust_name(symbol) != nullptr; }
+
 std::string demangled(std::string_view symbol) {
+  if (const OwnedText rust = rust_name(symbol)) return without_generics(rust.get());
   std::string name(symbol.substr(0, symbol.find_first_of(".@", 1)));  // .omp_outlined. has a name
   if (!name.starts_with("_Z")) return name;
-  const std::unique_ptr<char, void (*)(void*)> plain(
-      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+  const OwnedText plain(abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
   return plain ? plain.get() : name;
 }
 

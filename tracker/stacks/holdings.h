@@ -75,7 +75,7 @@ class Holdings {
   }
   Page* add_page(StackId stack);
 
-  std::array<std::atomic<Page*>, most_stacks / stacks_per_page + 1> pages_{};
+  std::array<std::atomic<Page*>, last_stack / stacks_per_page + 1> pages_{};
 };
 
 }  // namespace vramshim

@@ -1,9 +1,13 @@
 tracker_sources += files(
+  'autograd.cpp',
   'callers.cpp',
   'function_names.cpp',
   'holdings.cpp',
   'modules.cpp',
+  'notebook.cpp',
+  'plumbing.cpp',
   'python.cpp',
+  'rows.cpp',
   'stack_reads.cpp',
   'stacks.cpp',
   'symbol_table.cpp',

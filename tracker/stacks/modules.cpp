@@ -106,15 +106,22 @@ Placement placement_of(uintptr_t address) {
 
   Placement place;
   Module module;
+  std::optional<DynamicSymbols> symbols;  // which stay loaded, since they are on this stack
+  bool is_program = false;
   for_each_loaded_object([&](const dl_phdr_info& object) {
     if (!extent_of(object).holds(address)) return;
     place = extent_of(object);
     place.identity = identity_of(object);
+    symbols.emplace(object);
+    is_program = *object.dlpi_name == '\0';
     module.path = object.dlpi_name;
     module.build_id = loaded_build_id(object);
   });
-  if (!place.holds(address)) return {};
+  if (!symbols) return {};
   find_file(place.start, module);
+  module.role = module_role(module.path, is_program, [&](const char* name) {
+    return symbols->defines(name) || (is_program && symbols->imports(name));
+  });
 
   const Lock lock(known.mutex);
   place.module = &known.files.find_or_add(

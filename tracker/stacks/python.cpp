@@ -4,11 +4,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <memory>
 
 #include "base/knobs.h"
 #include "base/loader.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "tracker/stacks/notebook.h"
 #include "tracker/stacks/python_layouts.h"
 
 namespace vramshim {
@@ -18,6 +22,7 @@ using PythonData = const char*;
 
 // None of these functions needs the interpreter's lock: faulthandler does without it too.
 struct Interpreter {
+  void* library = nullptr;
   PythonLayout layout{};
   PythonData (*this_thread)() = nullptr;
   int (*is_finalizing)() = nullptr;
@@ -27,7 +32,7 @@ struct Interpreter {
   DigestTable<PythonLine, 4096> lines;
 };
 
-constinit Interpreter* cpython = nullptr;
+constinit Interpreter* cpython = nullptr;  // set once, and read first by `peek`
 
 template <class Value = PythonData>
 Value member(PythonData object, size_t offset) {
@@ -58,15 +63,27 @@ std::string utf8_of(PythonText text) {
     uint32_t point = 0;
     std::memcpy(&point, &text.units[at], text.unit_size);
     // Python keeps the bytes of a file name that are not UTF-8 as lone surrogates.
-    if (point < 0x80 || (point >= 0xdc80 && point <= 0xdcff)) {
+    if (point >= 0xdc80 && point <= 0xdcff) {
       bytes += static_cast<char>(point);
-      continue;
+    } else {
+      append_utf8(bytes, point);
     }
-    int more = point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-    bytes += static_cast<char>(0xff80 >> more | point >> 6 * more);
-    while (more-- > 0) bytes += static_cast<char>(0x80 | (point >> 6 * more & 0x3f));
   }
   return bytes;
+}
+
+// Far quicker than a general hash on short texts, and the Digest mixes the result.
+[[gnu::always_inline]] inline uint64_t folded(uint64_t sum, std::string_view bytes) {
+  const auto step = [&](uint64_t word) { sum = std::rotl(sum, 23) * 0x9e3779b97f4a7c15 + word; };
+  if (bytes.size() < 8) {
+    uint64_t word = 0;
+    for (const char byte : bytes) word = word << 8 | static_cast<uint8_t>(byte);
+    step(word);
+    return sum;
+  }
+  for (size_t at = 0; at + 8 < bytes.size(); at += 8) step(member<uint64_t>(bytes.data(), at));
+  step(member<uint64_t>(bytes.data(), bytes.size() - 8));
+  return sum + bytes.size();
 }
 
 struct RunningCode {
@@ -76,12 +93,22 @@ struct RunningCode {
   PythonText file() const { return text_of(member(code, cpython->layout.code.file)); }
   PythonText name() const { return text_of(member(code, cpython->layout.code.name)); }
 
-  // By content: the address of a code object is soon another's.
+  // The address of a code object is soon another's, so this goes by content too. Of a long table of
+  // lines it takes only the ends, since a framework has thirty such frames under each tensor.
   void add_to(Digest& digest) const {
-    const PythonData lines = member(code, cpython->layout.code.lines);
-    digest.add(offset).add(member<int>(code, cpython->layout.code.first_line));
-    digest.add(file().units).add(name().units);
-    digest.add({lines + PythonLayout::bytes, member<size_t>(lines, PythonLayout::length)});
+    constexpr size_t each_end = 32;
+    const PythonData table = member(code, cpython->layout.code.lines);
+    const std::string_view lines(table + PythonLayout::bytes,
+                                 member<size_t>(table, PythonLayout::length));
+    uint64_t content =
+        member<uint32_t>(code, cpython->layout.code.first_line) + (uint64_t{lines.size()} << 32);
+    content = folded(folded(content, file().units), name().units);
+    content = folded(content, lines.substr(0, each_end));
+    if (lines.size() > each_end) {
+      content = folded(content, lines.substr(lines.size() - each_end));
+      digest.add_address(code).add_address(table);
+    }
+    digest.add(content).add(offset);
   }
 };
 
@@ -98,7 +125,7 @@ int offset_in(PythonData code, PythonData frame) {
 // read is followed only after asking.
 template <class Running, class EvaluatedAt>
 void walk_python(const Running& running, const EvaluatedAt& evaluated_at) {
-  if (cpython == nullptr || cpython->is_finalizing()) return;
+  if (peek(cpython) == nullptr || cpython->is_finalizing()) return;
   const PythonLayout& layout = cpython->layout;
   const PythonData thread = cpython->this_thread();
   if (thread == nullptr) return;
@@ -128,10 +155,10 @@ void walk_python(const Running& running, const EvaluatedAt& evaluated_at) {
   }
 }
 
-const PythonLayout* layout_of(std::string_view release) {
+const PythonLayout* layout_of(void* library, std::string_view release) {
   // Free-threaded and reference-tracing builds have larger objects, and something else here.
   PythonData object_type = nullptr;
-  if (!find_symbol(object_type, RTLD_DEFAULT, "PyBaseObject_Type") ||
+  if (!find_symbol(object_type, library, "PyBaseObject_Type") ||
       member<size_t>(object_type, PythonLayout::basic_size) != PythonLayout::object_header ||
       release.find_first_not_of("0123456789.+") != release.npos) {
     return nullptr;
@@ -144,25 +171,35 @@ const PythonLayout* layout_of(std::string_view release) {
 
 }  // namespace
 
-std::optional<std::string_view> start_python() {
+bool start_python(bool may_be_local) {
+  static constinit std::atomic<bool> is_found = false;
+  static constinit VendorLibrary local({{}, "Py_GetVersion"});
+  if (is_found) return false;
+  auto found = std::make_unique<Interpreter>();
+  void* library = found->library = may_be_local ? local.handle() : RTLD_DEFAULT;
   const char* (*version_text)() = nullptr;
-  if (!find_symbol(version_text, RTLD_DEFAULT, "Py_GetVersion")) return std::nullopt;
+  if (!find_symbol(version_text, library, "Py_GetVersion") || is_found.exchange(true)) return false;
   const std::string_view version = version_text();
   const std::string_view release = version.substr(0, version.find(' '));
-  const PythonLayout* layout = layout_of(release);
-  auto found = std::make_unique<Interpreter>();
+  const PythonLayout* layout = layout_of(library, release);
   if (layout != nullptr &&
-      find_symbol(found->this_thread, RTLD_DEFAULT, "PyGILState_GetThisThreadState") &&
-      find_symbol(found->is_finalizing, RTLD_DEFAULT,
+      find_symbol(found->this_thread, library, "PyGILState_GetThisThreadState") &&
+      find_symbol(found->is_finalizing, library,
                   layout->minor >= 13 ? "Py_IsFinalizing" : "_Py_IsFinalizing") &&
-      find_symbol(found->line_at, RTLD_DEFAULT, "PyCode_Addr2Line") &&
-      find_symbol(found->code_type, RTLD_DEFAULT, "PyCode_Type") &&
-      find_symbol(found->evaluate, RTLD_DEFAULT, "_PyEval_EvalFrameDefault")) {
+      find_symbol(found->line_at, library, "PyCode_Addr2Line") &&
+      find_symbol(found->code_type, library, "PyCode_Type") &&
+      find_symbol(found->evaluate, library, "_PyEval_EvalFrameDefault")) {
     found->layout = *layout;
-    cpython = found.release();
-    return std::nullopt;
+    __atomic_store_n(&cpython, found.release(), __ATOMIC_RELEASE);
+    return true;
   }
-  return release;
+  if (stacks_are_on()) {
+    log(LogLevel::warn,
+        "call stacks will have no Python lines: this build of Python {} is not known (releases of "
+        "3.{} to 3.{} are, unless free-threaded)",
+        release, python_layouts.front().minor, python_layouts.back().minor);
+  }
+  return false;
 }
 
 bool python_is_running(std::string_view function, std::string_view path_end) {
@@ -194,6 +231,7 @@ std::vector<PythonCall> python_calls(std::span<const NativeCall> native) {
         const int line = cpython->line_at(running.code, running.offset);
         if (line <= 0) return;  // the interpreter's own glue
         PythonLine found{utf8_of(running.file()), utf8_of(running.name()), line};
+        if (is_notebook_cell(found.file)) ask_for_cell_number(found.file, cpython->library);
         const Digest key = Digest().add(found.file).add(found.function).add(line);
         calls.push_back({&cpython->lines.find_or_add(key, [&] { return std::move(found); })});
       },

@@ -12,8 +12,9 @@
 
 namespace vramshim {
 
-// Looks for a CPython whose layout is known. Returns the release of one whose layout is not.
-std::optional<std::string_view> start_python();
+// Looks for a CPython, unless one has been found, and warns if stacks are on and its layout is not
+// known. True if this call has made its frames readable. It takes the loader's lock.
+bool start_python(bool may_be_local = false);
 
 // Whether the thread is inside that function of a file whose path ends so.
 bool python_is_running(std::string_view function, std::string_view path_end);

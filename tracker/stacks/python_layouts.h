@@ -46,13 +46,14 @@ struct PythonLayout {
   static constexpr char first_foreign_owner = 3;  // FRAME_OWNED_BY_CSTACK or _INTERPRETER
 };
 
-inline constexpr std::array<PythonLayout, 6> python_layouts{{
+inline constexpr std::array<PythonLayout, 7> python_layouts{{
     {9, {24, 0, 0}, {24, 32, 104, 0}, {40, 104, 112, 120, 0}, {48, 72}},
     {10, {24, 48, 8}, {24, 32, 96, 0}, {40, 104, 112, 120, 0}, {48, 72}},
     {11, {8, 56, 16}, {48, 32, 56, 68}, {72, 112, 120, 136, 184}, {48, 72}},
     {12, {0, 56, 8}, {8, 0, 56, 70}, {68, 112, 120, 136, 192}, {40, 56}},
     {13, {72, 0, 0}, {8, 0, 56, 70}, {68, 112, 120, 136, 200}, {40, 56}},
     {14, {72, 0, 0}, {8, 0, 56, 74}, {68, 112, 120, 136, 208}, {40, 56}},
+    {15, {72, 0, 0}, {8, 0, 56, 74}, {68, 112, 120, 136, 208}, {40, 56}},
 }};
 
 }  // namespace vramshim

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "tracker/account.h"
+#include "tracker/stacks/plumbing.h"
 
 namespace vramshim {
 
@@ -15,6 +16,7 @@ struct Module {
   std::string build_id;  // raw bytes; empty if it has none
   uint64_t file_size = 0;
   Nanoseconds modified = 0;
+  ModuleRole role = ModuleRole::library;
 };
 
 struct PythonLine {
@@ -31,20 +33,39 @@ struct Frame {
   const PythonLine* python = nullptr;
 };
 
+struct Stack {
+  std::vector<Frame> frames;  // innermost first, without our own
+  Role role = Role::plain;
+  std::string_view owner;  // the sub-allocator's name
+};
+
+// What a stack is taken for. `Role::direct` is granted only to PyTorch's own call.
+struct StackUse {
+  Role role = Role::plain;
+  const char* owner = "";  // lasts for ever
+};
+
 // Call once, under no lock.
 void start_stacks(int depth);
 
 bool stacks_are_on();
+// True if stacks are on, and none so far was new while PyTorch was loaded.
+bool stacks_rule_out_pytorch();
 
 // no_stack if stacks are off, or host memory is out. Call under no lock.
-StackId capture_stack();
+StackId capture_stack(StackUse use = {});
+// For a sub-allocator. There is room for these even if stacks are off, or at their limit.
+StackId frameless_stack(StackUse use);
 
-// Innermost first, without our own frames. Takes no lock.
-std::span<const Frame> frames_of(StackId stack);
+// These take no lock.
+const Stack& stack_numbered(StackId stack);
+Role role_of(StackId stack);
+
+// Whether PyTorch's own code made the call, for a tensor or for one of its caches.
+bool is_from_pytorch(const Stack& stack);
 
 // Whole message lines, empty if there is nothing to say. They take none of our locks.
 std::string stack_text(StackId stack);
-// With `at_exit`, what was abandoned with a context counts as held.
-std::string holders_text(const Account& account, bool at_exit);
+std::string holders_text(std::span<const Holder> holders);
 
 }  // namespace vramshim

@@ -49,7 +49,7 @@ std::string function_name(const Libdw& dw, Dwarf_Die& function) {
   Dwarf_Attribute value;
   for (const int attribute : {DW_AT_linkage_name, DW_AT_name}) {
     const char* name = dw.dwarf_formstring(dw.dwarf_attr_integrate(&function, attribute, &value));
-    if (name != nullptr) return demangled(name);
+    if (name != nullptr) return name;
   }
   return {};
 }
@@ -105,7 +105,7 @@ std::vector<SourcePlace> source_lines(const Libdw& dw, Dwfl_Module* file, Dwarf_
   std::vector<Dwarf_Die> inlined;
   find_inlined(dw, *unit, address - bias, inlined);
   for (Dwarf_Die& call : inlined) {
-    places.back().function = function_name(dw, call);
+    places.back().name_by(function_name(dw, call));
     places.push_back({.function = {},
                       .file = or_empty(dw.dwarf_filesrc(
                           sources, number_of(dw, call, DW_AT_call_file), nullptr, nullptr)),
@@ -129,6 +129,11 @@ bool is_same_file(const Libdw& dw, Dwfl_Module* file, const Module& module) {
 }
 
 }  // namespace
+
+void SourcePlace::name_by(std::string_view symbol) {
+  function = demangled(symbol);
+  is_rust = is_rust_symbol(symbol);
+}
 
 SymbolReader::SymbolReader() : dw_(std::make_unique<Libdw>()) {
   if (!dw_->load()) dw_.reset();
@@ -165,7 +170,7 @@ const std::vector<SourcePlace>& SymbolReader::places_of(const Frame& frame) {
   GElf_Sym symbol{};
   const char* name =
       dw_->dwfl_module_addrinfo(file, frame.address, &offset, &symbol, nullptr, nullptr, nullptr);
-  if (offset < symbol.st_size) places.back().function = demangled(or_empty(name));
+  if (offset < symbol.st_size) places.back().name_by(or_empty(name));
   return places;
 }
 

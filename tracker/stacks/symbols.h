@@ -17,6 +17,9 @@ struct SourcePlace {
   std::string function;  // demangled
   std::string file;
   int line = 0;
+  bool is_rust = false;
+
+  void name_by(std::string_view symbol);
 };
 
 // For one message of one thread: it holds files open. Making one takes the loader's lock.
@@ -28,7 +31,7 @@ class SymbolReader {
   // The functions inlined at a native frame, innermost first, and last the one that holds them.
   const std::vector<SourcePlace>& places_of(const Frame& frame);
 
-  bool has_libdw() const { return dw_ != nullptr; }
+  bool lacked_libdw() const { return dw_ == nullptr && !places_.empty(); }
 
   struct Libdw;
 

@@ -4,18 +4,19 @@
 
 #include "base/errno_guard.h"
 #include "base/log.h"
+#include "base/run.h"
 #include "base/stack_room.h"
 #include "base/wording.h"
 #include "tracker/stacks/function_names.h"
-#include "tracker/stacks/plumbing.h"
+#include "tracker/stacks/notebook.h"
+#include "tracker/stacks/rows.h"
 #include "tracker/stacks/symbols.h"
 
 namespace vramshim {
 namespace {
 
 constexpr size_t holders_shown = 5;
-constexpr size_t holders_read = 50;  // stacks that read the same are shown as one
-constexpr size_t innermost_frames_shown = 3;
+constexpr size_t stacks_looked_up = 50;  // in their binaries. Python's lines cost nothing
 constexpr size_t frames_shown = 6;
 constexpr size_t longest_function_shown = 120;
 
@@ -36,104 +37,120 @@ std::string place_phrase(const Frame& frame, const SourcePlace& place) {
           ? fmt::format("{:#x}", frame.address)
           : fmt::format("{}+{:#x}", file_name_of(frame.module->path), frame.address);
   if (!place.file.empty() && place.line > 0) {
-    return fmt::format("{} at {}:{}", function.empty() ? address : function, place.file,
-                       place.line);
+    return fmt::format("{} at {}", function.empty() ? address : function,
+                       source_phrase(place.file, place.line));
   }
   return function.empty() ? address : fmt::format("{} in {}", function, address);
 }
 
-struct FrameLine {
-  std::string text;
-  bool is_users_python = false;
-};
+std::string frame_row(std::string_view text) { return message_line(fmt::format("      {}", text)); }
 
-// Reads symbols only for as many frames as can be shown; the rest have no text.
-std::vector<FrameLine> frame_lines(SymbolReader& symbols, StackId stack) {
-  std::vector<FrameLine> lines;
-  for (const Frame& frame : frames_of(stack)) {
-    if (const PythonLine* python = frame.python) {
-      lines.push_back({place_phrase(frame, {python->function, python->file, python->line}),
-                       !is_installed_python(python->file)});
-    } else if (frame.module != nullptr && is_plumbing_module(frame.module->path)) {
-      continue;
-    } else if (lines.size() > frames_shown) {
-      lines.emplace_back();
-    } else {
-      for (const SourcePlace& place : symbols.places_of(frame)) {
-        if (!is_plumbing_function(place.function)) lines.push_back({place_phrase(frame, place)});
+// The lines of stacks, each with a number. The user's own say why memory is held, so a stack that
+// has any shows only those.
+class FrameLines {
+ public:
+  explicit FrameLines(SymbolReader& symbols) : symbols_(symbols) {}
+
+  // Nothing once too many stacks have needed their binaries.
+  std::optional<std::vector<uint32_t>> of(StackId stack) {
+    for (const bool only_own : {true, false}) {
+      std::vector<uint32_t> lines;
+      bool has_looked_up = false;
+      for (const Frame& frame : stack_numbered(stack).frames) {
+        if (frame.python != nullptr) {
+          add_python(*frame.python, only_own, lines);
+        } else if (is_wanted(frame, only_own)) {
+          if (!std::exchange(has_looked_up, true) && ++looked_up_ > stacks_looked_up) return {};
+          add_native(frame, only_own, lines);
+        }
       }
+      if (!lines.empty()) return lines;
+    }
+    return std::vector{number_of(stack_numbered(stack).frames.empty()
+                                     ? "no stack was recorded"
+                                     : "only frames of the runtime")};
+  }
+
+  // `partings` are the positions of further lines, which tell it from other stacks.
+  std::string text(std::span<const uint32_t> lines, std::span<const size_t> partings = {}) const {
+    std::string text;
+    size_t next = 0;
+    while (next < std::min(lines.size(), frames_shown)) text += frame_row(*texts_[lines[next++]]);
+    for (const size_t parting : partings) {
+      if (parting > next) text += frame_row("...");
+      text += frame_row(*texts_[lines[parting]]);
+      next = parting + 1;
+    }
+    return next < lines.size() ? text + frame_row("...") : text;
+  }
+
+ private:
+  static bool is_wanted(const Frame& frame, bool only_own) {
+    if (frame.module == nullptr) return !only_own;
+    return only_own ? !is_installed_binary(frame.module->path, frame.module->role)
+                    : !is_plumbing(frame.module->role);
+  }
+
+  void add_python(const PythonLine& python, bool only_own, std::vector<uint32_t>& lines) {
+    if (only_own && is_installed_python(python.file)) return;
+    const std::string file = is_notebook_cell(python.file)
+                                 ? cell_name(python.file, cell_number(python.file))
+                                 : python.file;
+    lines.push_back(number_of(place_phrase({}, {python.function, file, python.line})));
+  }
+
+  void add_native(const Frame& frame, bool only_own, std::vector<uint32_t>& lines) {
+    for (const SourcePlace& place : symbols_.places_of(frame)) {
+      if (is_plumbing_function(place.function) ||
+          (only_own && is_library_source(place.file, short_name(place.function), place.is_rust))) {
+        continue;
+      }
+      lines.push_back(number_of(place_phrase(frame, place)));
     }
   }
-  return lines;
-}
 
-// The innermost frames say what allocated. The user's own Python lines say why, and so come before
-// the others.
-std::string described_stack(SymbolReader& symbols, StackId stack) {
-  const std::vector<FrameLine> lines = frame_lines(symbols, stack);
-  const auto row = [](std::string_view text) {
-    return message_line(fmt::format("      {}", text));
-  };
-  if (lines.empty()) {
-    return row(stack == no_stack ? "no stack was recorded" : "only frames of the runtime");
+  uint32_t number_of(std::string text) {
+    const auto [entry, is_new] = numbers_.try_emplace(std::move(text), texts_.size());
+    if (is_new) texts_.push_back(&entry->first);
+    return entry->second;
   }
 
-  auto users_left =
-      static_cast<size_t>(std::ranges::count(lines, true, &FrameLine::is_users_python));
+  SymbolReader& symbols_;
+  size_t looked_up_ = 0;
+  std::map<std::string, uint32_t> numbers_;
+  std::vector<const std::string*> texts_;
+};
+
+std::string amount_phrase(const Held& held) {
+  return fmt::format("{} in {}", format_size(held.bytes), counted(held.count, "allocation"));
+}
+
+std::string described_holders(SymbolReader& symbols, std::span<const Holder> holders) {
+  FrameLines lines(symbols);
+  std::map<StackId, std::vector<uint32_t>> lines_by_stack;
+  std::vector<SiteShare> shares;
+  Held rest;
+  size_t others = 0;
+  for (const Holder& holder : holders) {
+    if (role_of(holder.stack) == Role::segment) continue;
+    const Held held{static_cast<uint64_t>(holder.bytes), static_cast<uint64_t>(holder.allocations)};
+    if (const auto frames = lines.of(holder.stack)) {
+      shares.push_back(
+          {holder.stack, held, held.bytes, lines_by_stack[holder.stack] = *frames, frames_shown});
+    } else {
+      rest += held;
+      ++others;
+    }
+  }
+
   std::string text;
   size_t shown = 0;
-  size_t skipped = 0;
-  for (const FrameLine& line : lines) {
-    const bool has_room = shown < innermost_frames_shown ||
-                          shown + (line.is_users_python ? 0 : users_left) < frames_shown;
-    users_left -= line.is_users_python ? 1 : 0;
-    if (!has_room || (skipped > 0 && !line.is_users_python)) {
-      ++skipped;
-      continue;
-    }
-    if (skipped > 0) text += row("...");
-    text += row(line.text);
-    skipped = 0;
-    ++shown;
-  }
-  return skipped > 0 ? text + row("...") : text;
-}
-
-std::string amount_phrase(const Holder& holder) {
-  return fmt::format("{} in {}", format_size(holder.bytes),
-                     counted(holder.allocations, "allocation"));
-}
-
-struct ShownHolder : Holder {
-  std::string frames;
-};
-
-std::string described_holders(SymbolReader& symbols, const std::vector<Holder>& holders) {
-  std::vector<ShownHolder> list;
-  for (size_t rank = 0; rank < holders.size(); ++rank) {
-    const Holder& holder = holders[rank];
-    std::string frames = rank < holders_read ? described_stack(symbols, holder.stack) : "";
-    const auto same =
-        frames.empty() ? list.end() : std::ranges::find(list, frames, &ShownHolder::frames);
-    if (same == list.end()) {
-      list.push_back({holder, std::move(frames)});
+  for (const Row& row : rows_of(std::move(shares))) {
+    if (shown++ < holders_shown) {
+      text += message_line(fmt::format("    {} from", amount_phrase(row.held))) +
+              lines.text(lines_by_stack[row.site], row.partings);
     } else {
-      same->bytes += holder.bytes;
-      same->allocations += holder.allocations;
-    }
-  }
-  std::ranges::sort(list, {}, &Holder::order);
-
-  std::string text;
-  Holder rest;
-  size_t rank = 0;
-  size_t others = 0;
-  for (const ShownHolder& holder : list) {
-    if (!holder.frames.empty() && rank++ < holders_shown) {
-      text += message_line(fmt::format("    {} from", amount_phrase(holder))) + holder.frames;
-    } else {
-      rest.bytes += holder.bytes;
-      rest.allocations += holder.allocations;
+      rest += row.held;
       ++others;
     }
   }
@@ -155,7 +172,8 @@ std::string with_symbols(FunctionRef<std::string(SymbolReader&)> describe) {
     try {
       SymbolReader symbols;
       text = describe(symbols);
-      if (symbols.has_libdw() || has_hinted.exchange(true)) return;
+      if (!symbols.lacked_libdw() || launcher_rank().value_or(0) != 0 || has_hinted.exchange(true))
+        return;
       text +=
           message_line("    for names and lines, install libdw.so.1 (libdw1 on Debian and Ubuntu)");
     } catch (const std::bad_alloc&) {
@@ -169,16 +187,17 @@ std::string with_symbols(FunctionRef<std::string(SymbolReader&)> describe) {
 }  // namespace
 
 std::string stack_text(StackId stack) {
-  if (stack == no_stack) return {};
+  if (stack_numbered(stack).frames.empty()) return {};
   const ErrnoGuard errno_guard;
-  return with_symbols([&](SymbolReader& symbols) { return described_stack(symbols, stack); });
+  return with_symbols([&](SymbolReader& symbols) {
+    FrameLines lines(symbols);
+    return lines.text(lines.of(stack).value_or(std::vector<uint32_t>()));
+  });
 }
 
-std::string holders_text(const Account& account, bool at_exit) {
-  if (!stacks_are_on()) return {};
-  const ErrnoGuard errno_guard;
-  const std::vector<Holder> holders = Holdings::sum(account.holdings, at_exit);
+std::string holders_text(std::span<const Holder> holders) {
   if (holders.empty()) return {};
+  const ErrnoGuard errno_guard;
   return with_symbols([&](SymbolReader& symbols) { return described_holders(symbols, holders); });
 }
 

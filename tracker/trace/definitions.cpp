@@ -27,10 +27,11 @@ void define_device(RecordWriter& records, const DeviceIdentity& device) {
 }
 
 void StackDefinitions::define_next(RecordWriter& records) {
-  const auto frames = frames_of(++defined_);
+  const auto& [frames, role, owner] = stack_numbered(++defined_);
   Body body;
   body.number(frames.size());
   for (const vramshim::Frame& frame : frames) body.number(frame_number(frame, records));
+  if (role != Role::plain) body.number(static_cast<uint64_t>(role)).text(owner);
   records.add(RecordType::stack, body);
 }
 
@@ -54,7 +55,8 @@ uint32_t StackDefinitions::module_number(const vramshim::Module* module, RecordW
     modules_.push_back(module);
     Body body;
     body.text(module->path).text(module->build_id).number(module->file_size);
-    records.add(RecordType::module, body.number(module->modified));
+    records.add(RecordType::module,
+                body.number(module->modified).number(static_cast<uint64_t>(module->role)));
   }
   return number;
 }

@@ -12,7 +12,7 @@ namespace vramshim::trace {
 
 // One byte follows it: the version.
 constexpr std::string_view magic = "vramshim trace\n";
-constexpr uint8_t format_version = 1;
+constexpr uint8_t format_version = 2;
 
 enum class RecordType : uint8_t {
   unwritten,
@@ -30,6 +30,19 @@ enum class RecordType : uint8_t {
   finished,
   stopped,
   free_memory_query,
+  // From format 2.
+  exit,
+  phase_name,
+  phase_begin,
+  phase_end,
+  cell,
+  frame_source,
+  rise,
+  fall,
+  span,
+  failure,
+  phase_total,
+  summary,
 };
 
 // An event's first byte holds its kind, and says what differs from the event before.
@@ -41,6 +54,9 @@ constexpr uint8_t new_stream = 0x40;
 constexpr size_t longest_number = 10;
 constexpr size_t longest_body = MiB;
 constexpr size_t check_bytes = 2;
+constexpr size_t most_open_phases = 1024;
+// Times and the start add up without overflow.
+constexpr uint64_t time_limit = uint64_t{1} << 62;
 
 // FNV-1a over all records so far, so that a lost or repeated record shows as well as a changed one.
 class RunningCheck {

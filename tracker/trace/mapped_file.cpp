@@ -11,6 +11,7 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <memory>
 
 #include "base/descriptor.h"
 #include "base/errno_guard.h"
@@ -22,6 +23,7 @@ namespace {
 
 constexpr size_t least_growth = 64 * KiB;
 constexpr size_t most_growth = MiB;
+constexpr const char* taken_over = "another file has taken its place";
 
 class BrieflyOpen {
  public:
@@ -57,7 +59,7 @@ int append_zeros(int file, size_t bytes) {
   const std::string zeros(least_growth, '\0');
   int error = 0;
   for (size_t done = 0; done < bytes && error == 0; done += zeros.size()) {
-    error = write_whole(file, zeros);
+    error = write_whole(file, std::string_view(zeros).substr(0, bytes - done));
   }
   return error;
 }
@@ -87,9 +89,37 @@ int MappedFile::claim(const ReportFile& place, const std::string& path) {
   if (holds_other_data(file)) throw WriteError("it exists and is not a trace");
   if (const int error = place.take_over(file)) return error;
   ask_for_writes_in_place(file);
-  map_shared(file, 0, 1);  // never touched: it holds the lock, which keeps reruns off the file
-  is_claimed_ = true;
+  lock_holder_ = map_shared(file, 0, 1);
   return 0;
+}
+
+void MappedFile::replace(const MappedFile& old, FunctionRef<void()> fill) {
+  const std::unique_ptr<char, void (*)(void*)> target(realpath(old.path_.c_str(), nullptr),
+                                                      std::free);
+  if (target == nullptr) throw WriteError(std::strerror(errno));
+  if (!old.is_same_file(BrieflyOpen(target.get()))) throw WriteError(taken_over);
+  // Whoever holds the trace's own lock may use this name.
+  const std::string draft = std::string(target.get()) + ".part";
+  if (const int error = claim({.pattern = {}, .folder = {}, .run_start = INT64_MAX}, draft)) {
+    throw WriteError(fmt::format("{}: {}", draft, std::strerror(error)));
+  }
+  try {
+    if (struct stat status{}; stat(target.get(), &status) == 0)
+      chmod(draft.c_str(), status.st_mode);
+    fill();
+    if (rename(draft.c_str(), target.get()) != 0) throw WriteError(std::strerror(errno));
+  } catch (const std::exception&) {
+    unlink(draft.c_str());
+    throw;
+  }
+  path_ = old.path_;
+}
+
+// Any mapping would keep a replaced file on the disk.
+MappedFile::~MappedFile() {
+  guard_.reset();
+  if (window_ != nullptr) munmap(window_, reserved_ - window_start_);
+  if (lock_holder_ != nullptr) munmap(lock_holder_, 1);
 }
 
 bool MappedFile::is_same_file(int file) const {
@@ -101,10 +131,15 @@ bool MappedFile::is_same_file(int file) const {
 void MappedFile::grow(size_t bytes) {
   const BrieflyOpen file(path_);
   if (file < 0) throw WriteError(std::strerror(errno));
-  if (!is_same_file(file)) throw WriteError("another file has taken its place");
+  if (!is_same_file(file)) throw WriteError(taken_over);
   if (lseek(file, 0, SEEK_END) < static_cast<off_t>(reserved_)) throw WriteError(cut_short);
 
-  const int error = append_zeros(file, bytes + std::min(used_, most_growth));
+  if (used_ + bytes > most_bytes) {
+    throw WriteError("VRAMSHIM_TRACE_LIMIT is too small for this program's call stacks");
+  }
+
+  const size_t wanted = round_up(bytes + std::min(used_, most_growth), least_growth);
+  const int error = append_zeros(file, std::min(wanted, most_bytes - reserved_));
   const size_t size = std::max<off_t>(lseek(file, 0, SEEK_END), 0);
   if (size < used_ + bytes) throw WriteError(error ? std::strerror(error) : cut_short);
 
@@ -118,7 +153,7 @@ void MappedFile::grow(size_t bytes) {
 }
 
 bool MappedFile::close() {
-  if (!is_claimed_) return true;
+  if (lock_holder_ == nullptr) return true;
   const BrieflyOpen file(path_);
   guard_.reset();
   if (window_ != nullptr) munmap(window_, reserved_ - window_start_);

@@ -27,7 +27,15 @@ bool holds_other_data(int file);
 // All but `close` may throw a WriteError.
 class MappedFile {
  public:
+  size_t most_bytes = SIZE_MAX;
+
+  MappedFile() = default;
+  MappedFile(const MappedFile&) = delete;
+  ~MappedFile();
+
   void create(const ReportFile& place);
+  // Makes the file beside `old`, and gives it that one's name once `fill` has returned.
+  void replace(const MappedFile& old, FunctionRef<void()> fill);
 
   // Where the next `bytes` go. They are zero.
   char* room_for(size_t bytes) {
@@ -38,6 +46,7 @@ class MappedFile {
   }
   bool has_room_for(size_t bytes) const { return bytes <= reserved_ - used_; }
   void advance(size_t bytes) { used_ += bytes; }
+  size_t size() const { return used_; }
 
   // Whether a store has found the file cut short. That store and later ones are lost.
   bool was_cut() const { return guard_ && guard_->was_replaced(); }
@@ -53,7 +62,7 @@ class MappedFile {
   void grow(size_t bytes);
 
   std::string path_;
-  bool is_claimed_ = false;
+  char* lock_holder_ = nullptr;  // a mapping that is never touched, and keeps reruns off the file
   struct stat identity_{};
   char* window_ = nullptr;  // maps the file from `window_start_` to `reserved_`
   std::optional<MappingGuard> guard_;

@@ -1,1 +1,9 @@
-tracker_sources += files('definitions.cpp', 'mapped_file.cpp', 'recorder.cpp', 'writer.cpp')
+tracker_sources += files(
+  'definitions.cpp',
+  'encoder.cpp',
+  'history.cpp',
+  'mapped_file.cpp',
+  'recorder.cpp',
+  'spans.cpp',
+  'writer.cpp',
+)

@@ -31,15 +31,40 @@ class Body {
   std::string bytes_;
 };
 
+// Returns the end of what it wrote. The process may die at any store, so the length goes first and
+// the type last: a reader can then tell half a record from damage.
+[[gnu::always_inline]] inline char* put_record(char* record, RecordType type, std::string_view body,
+                                               RunningCheck& so_far) {
+  char* at = put_number(record + 1, body.size());
+  const char type_byte = static_cast<char>(type);
+  RunningCheck check = so_far;  // a copy, which no store of a char can alias
+  check.add(type_byte);
+  check.add({record + 1, at});
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  for (const char byte : body) check.add(*at++ = byte);
+  *at++ = static_cast<char>(check.value());
+  *at++ = static_cast<char>(check.value() >> 8);
+  so_far = check;
+  __atomic_store_n(record, type_byte, __ATOMIC_RELEASE);
+  return at;
+}
+
 // It throws what MappedFile throws.
 class RecordWriter {
  public:
   void create(const ReportFile& place) {
     file_.create(place);
-    char* at = file_.room_for(magic.size() + 1 + empty_record);
-    at[magic.copy(at, magic.size())] = format_version;
-    file_.advance(magic.size() + 1);
+    add_header();
   }
+  // Makes a file that takes the place of `old` once `fill` has returned.
+  void replace(RecordWriter& old, FunctionRef<void()> fill) {
+    file_.replace(old.file_, [&] {
+      add_header();
+      fill();
+    });
+  }
+  void set_most_bytes(size_t bytes) { file_.most_bytes = bytes; }
+  size_t size() const { return file_.size(); }
 
   // Always leaves room for the record that `close` adds.
   void add(RecordType type, std::string_view body) {
@@ -61,21 +86,14 @@ class RecordWriter {
  private:
   static constexpr size_t empty_record = 2 + check_bytes;
 
-  // The process may die at any store. The length goes first and the type last, so that a reader can
-  // tell half a record from damage.
+  void add_header() {
+    char* at = file_.room_for(magic.size() + 1 + empty_record);
+    at[magic.copy(at, magic.size())] = format_version;
+    file_.advance(magic.size() + 1);
+  }
+
   void store(char* record, RecordType type, std::string_view body) {
-    char* at = put_number(record + 1, body.size());
-    const char type_byte = static_cast<char>(type);
-    RunningCheck check = check_;  // a copy, which no store of a char can alias
-    check.add(type_byte);
-    check.add({record + 1, at});
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    for (const char byte : body) check.add(*at++ = byte);
-    *at++ = static_cast<char>(check.value());
-    *at++ = static_cast<char>(check.value() >> 8);
-    check_ = check;
-    __atomic_store_n(record, type_byte, __ATOMIC_RELEASE);
-    file_.advance(at - record);
+    file_.advance(put_record(record, type, body, check_) - record);
   }
 
   MappedFile file_;

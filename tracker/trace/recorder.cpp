@@ -11,33 +11,54 @@
 namespace vramshim::trace {
 namespace {
 
-uint64_t kernel_thread_id() {
-  static constinit thread_local uint64_t id = 0;
+uint32_t kernel_thread_id() {
+  static constinit thread_local uint32_t id = 0;
   if (id == 0) [[unlikely]] {
     id = syscall(SYS_gettid);
   }
   return id;
 }
 
-// So that none, `unlimited`, takes one byte.
-uint64_t cap_field(size_t cap) { return cap + 1; }
+// The old file and the new one are on the disk together for a moment. These are shares of the
+// limit.
+size_t most_for_file(size_t limit) { return limit / 20 * 12; }
+size_t full_at(size_t limit) { return limit / 20 * 11; }
+size_t most_for_summary(size_t limit) { return limit / 20 * 8; }
 
 }  // namespace
 
-void Recorder::add(RecordType type, const Account& account, const Allocation& allocation,
+Recorder::Recorder(ReportFile place, size_t limit, const std::atomic<bool>& was_asked)
+    : place_(std::move(place)), limit_(limit), was_asked_(was_asked) {
+  if (limit == unlimited) return;
+  // A change takes some 20 bytes. This leaves room for several devices, and for the stacks.
+  history_.emplace(Grain{.most_spans = std::min<size_t>(limit / (8 * KiB), 512),
+                         .least_spans = 4,
+                         .most_changes = std::min<size_t>(limit / 400, 200'000)});
+  file_->records.set_most_bytes(most_for_file(limit));
+}
+
+void Recorder::add(Event::Type type, const Account& account, const Allocation& allocation,
                    StreamId stream) {
-  const size_t device = device_number(account);
-  stacks_.define_up_to(allocation.stack, records_);
-  const uint64_t step = step_between(std::exchange(address_, allocation.base), allocation.base);
-  write_event(type, device, allocation.kind, stream, step, allocation.requested, allocation.stack);
+  write({.type = type,
+         .device = device_number(account),
+         .kind = allocation.kind,
+         .stack = allocation.stack,
+         .stream = stream,
+         .address = allocation.base,
+         .bytes = allocation.requested});
 }
 
 void Recorder::add(const Refusal& refusal) {
-  const size_t device = device_number(*refusal.account);
-  stacks_.define_up_to(refusal.stack, records_);
-  write_event(RecordType::refusal, device, refusal.kind, refusal.stream, refusal.asked,
-              refusal.stack, refusal.by_cap, cap_field(refusal.account->ledger.cap()),
-              refusal.not_ours ? *refusal.not_ours + 1 : 0);
+  write({.type = Event::Type::refusal,
+         .device = device_number(*refusal.account),
+         .kind = refusal.kind,
+         .refuser = refusal.refuser,
+         .stack = refusal.stack,
+         .stream = refusal.stream,
+         .bytes = refusal.asked,
+         .not_ours = refusal.not_ours,
+         .by_peers = refusal.by_peers,
+         .cap = refusal.account->ledger.cap()});
 }
 
 // A device enters the trace with its first allocation or refusal, or by holding memory. Only the
@@ -52,16 +73,66 @@ void Recorder::add_ledger(const Account& account) {
   }
 }
 
-// A question makes no file. If there is none yet, it is noted when the file is made.
+void Recorder::add_exit(int status) {
+  while (!open_phases_.empty()) end_phase(std::prev(open_phases_.end()));
+  if (has_begun_) write({.type = Event::Type::exit, .status = status});
+}
+
 void Recorder::add_free_memory_query() {
-  if (has_begun_) records_.add(RecordType::free_memory_query, "");
+  if (has_begun_) file_->records.add(RecordType::free_memory_query, "");
+}
+
+void Recorder::add_cell(const std::string& file, int number) {
+  cells_.emplace_back(file, number);
+  if (has_begun_) file_->records.add(RecordType::cell, Body().text(file).number(number));
+}
+
+// Some programs put a step's number in the name.
+uint32_t Recorder::phase_name(std::string_view name) {
+  constexpr size_t longest = 200;
+  name = name.substr(0, longest);
+  const size_t most_names = std::min<size_t>(limit_ / (8 * KiB), 10'000);
+  if (names_.size() >= most_names && !name_numbers_.contains(name)) name = "(other names)";
+  if (const auto known = name_numbers_.find(name); known != name_numbers_.end())
+    return known->second;
+  names_.push_back(&name_numbers_.emplace(name, names_.size()).first->first);
+  if (has_begun_) file_->records.add(RecordType::phase_name, Body().text(name));
+  return names_.size() - 1;
+}
+
+Event Recorder::begin_of(const OpenPhase& phase) const {
+  return {.type = Event::Type::phase_begin,
+          .time = time_,
+          .thread = phase.thread,
+          .phase = phase.number,
+          .name = phase.name};
+}
+
+void Recorder::begin_phase(std::string_view name, PhaseKey key) {
+  if (open_phases_.size() == most_open_phases) end_phase(open_phases_.begin());
+  const OpenPhase phase{++phases_begun_, phase_name(name), kernel_thread_id(), key};
+  if (has_begun_) write(begin_of(phase));
+  open_phases_.push_back(phase);
+}
+
+void Recorder::end_phase(PhaseKey key) {
+  const auto found =
+      std::find_if(open_phases_.rbegin(), open_phases_.rend(), [&](const auto& open) {
+        return open.key == key && (key.range || open.thread == kernel_thread_id());
+      });
+  if (found != open_phases_.rend()) end_phase(std::prev(found.base()));
+}
+
+void Recorder::end_phase(std::vector<OpenPhase>::iterator phase) {
+  if (has_begun_) write({.type = Event::Type::phase_end, .phase = phase->number});
+  open_phases_.erase(phase);
 }
 
 size_t Recorder::find_device(const Account& account) const {
   return std::ranges::find(devices_, &account, &Device::account) - devices_.begin();
 }
 
-size_t Recorder::device_number(const Account& account) {
+uint32_t Recorder::device_number(const Account& account) {
   const size_t device = find_device(account);
   if (device == devices_.size()) [[unlikely]] {
     add_device(account);
@@ -69,50 +140,58 @@ size_t Recorder::device_number(const Account& account) {
   return device;
 }
 
+void Recorder::write_definitions(RecordWriter& records) const {
+  define_process(records, wall_start_, place_.run_start);
+  if (was_asked_) records.add(RecordType::free_memory_query, "");
+  for (const Device& device : devices_) define_device(records, device.account->device);
+  for (const auto& [file, number] : cells_) {
+    records.add(RecordType::cell, Body().text(file).number(number));
+  }
+  for (const std::string* name : names_) records.add(RecordType::phase_name, Body().text(*name));
+}
+
 void Recorder::add_device(const Account& account) {
   if (!std::exchange(has_begun_, true)) {
     const ErrnoGuard errno_guard;
-    records_.create(place_);
-    define_process(records_, start_, place_.run_start);
-    if (was_asked_) add_free_memory_query();
+    file_->records.create(place_);
+    write_definitions(file_->records);
+    for (const OpenPhase& phase : open_phases_) write(begin_of(phase));
     log(LogLevel::info, "writing the trace to '{}'", path());
   }
-  define_device(records_, account.device);
+  define_device(file_->records, account.device);
   devices_.push_back({&account});
   write_ledger(devices_.size() - 1);
 }
 
-void Recorder::write_ledger(size_t device) {
+void Recorder::write_ledger(uint32_t device) {
   auto& [account, reserved, cap] = devices_[device];
   reserved = account->ledger.reserved();
   cap = account->ledger.cap();
-  write_event(RecordType::ledger, device, Kind::device, stream_, reserved, cap_field(cap));
+  write({.type = Event::Type::ledger, .device = device, .reserved = reserved, .cap = cap});
 }
 
-template <class... Fields>
-[[gnu::always_inline]] inline void Recorder::write_event(RecordType type, size_t device, Kind kind,
-                                                         StreamId stream, Fields... fields) {
-  constexpr size_t most_numbers = 4 + sizeof...(fields);
-  std::array<char, 1 + most_numbers * longest_number> body;
-  auto flags = static_cast<uint8_t>(kind);
+void Recorder::write(Event event) {
+  if (history_ && file_->records.size() > full_at(limit_)) replace_file();
+  event.time = time_ = std::max(now() - start_, time_);
+  if (event.thread == 0) event.thread = kernel_thread_id();
+  file_->add(event);
+  if (!history_) return;
+  event.role = role_of(event.stack);
+  history_->add(event);
+}
 
-  const Nanoseconds time = std::max(now(), time_);
-  char* at = put_number(&body[1], time - std::exchange(time_, time));
-  if (const uint64_t thread = kernel_thread_id(); thread != thread_) {
-    flags |= new_thread;
-    at = put_number(at, step_between(std::exchange(thread_, thread), thread));
-  }
-  if (device != device_) {
-    flags |= new_device;
-    at = put_number(at, device_ = device);
-  }
-  if (stream != stream_) {
-    flags |= new_stream;
-    at = put_number(at, step_between(std::exchange(stream_, stream), stream));
-  }
-  ((at = put_unpredictable_number(at, fields)), ...);
-  body[0] = static_cast<char>(flags);
-  records_.add(type, {body.data(), at});
+void Recorder::replace_file() {
+  const ErrnoGuard errno_guard;
+  auto next = std::make_unique<Encoder>();
+  next->records.set_most_bytes(most_for_summary(limit_));
+  next->records.replace(file_->records, [&] {
+    write_definitions(next->records);
+    next->add_summary(*history_, time_);
+    next->add({.type = Event::Type::summary, .time = time_});
+    for (const OpenPhase& phase : open_phases_) next->add(begin_of(phase));
+  });
+  next->records.set_most_bytes(most_for_file(limit_));
+  file_ = std::move(next);
 }
 
 }  // namespace vramshim::trace

@@ -48,21 +48,21 @@ void leave_trace_to_parent() {
 
 }  // namespace
 
-void start_trace(const ReportFile& place) {
+void start_trace(const ReportFile& place, size_t limit) {
   pthread_atfork(nullptr, nullptr, leave_trace_to_parent);
-  current_recorder = new trace::Recorder(place, was_asked_for_free_memory);
+  current_recorder = new trace::Recorder(place, limit, was_asked_for_free_memory);
 }
 
 void trace_allocation(const Account& account, const Allocation& allocation, StreamId stream) {
   with_recorder([&](trace::Recorder& recorder) {
-    recorder.add(trace::RecordType::allocation, account, allocation, stream);
+    recorder.add(trace::Event::Type::allocation, account, allocation, stream);
   });
 }
 
 void trace_free(const Account& account, const Allocation& allocation, StreamId stream,
                 Ending ending) {
   const auto type =
-      ending == Ending::freed ? trace::RecordType::free : trace::RecordType::abandonment;
+      ending == Ending::freed ? trace::Event::Type::free : trace::Event::Type::abandonment;
   with_recorder(
       [&](trace::Recorder& recorder) { recorder.add(type, account, allocation, stream); });
 }
@@ -80,7 +80,19 @@ void trace_free_memory_query() {
   with_recorder([](trace::Recorder& recorder) { recorder.add_free_memory_query(); });
 }
 
-void finish_trace() {
+void trace_cell(const std::string& file, int number) {
+  with_recorder([&](trace::Recorder& recorder) { recorder.add_cell(file, number); });
+}
+
+void trace_phase_begin(std::string_view name, PhaseKey key) {
+  with_recorder([&](trace::Recorder& recorder) { recorder.begin_phase(name, key); });
+}
+
+void trace_phase_end(PhaseKey key) {
+  with_recorder([&](trace::Recorder& recorder) { recorder.end_phase(key); });
+}
+
+void finish_trace(int status) {
   // From here on no thread takes the lock anew, so only a holder that a signal interrupted keeps
   // it.
   trace::Recorder* recorder = current_recorder.exchange(nullptr);
@@ -88,6 +100,11 @@ void finish_trace() {
   const ErrnoGuard errno_guard;
   for (int tries = 0; tries < 200; ++tries) {
     if (const std::unique_lock lock(recorder_lock, std::try_to_lock); lock) {
+      try {
+        recorder->add_exit(status);
+      } catch (const std::exception& error) {
+        return give_up_tracing(*recorder, error.what());
+      }
       if (recorder->close(trace::RecordType::finished)) return;
       return log(LogLevel::warn, "cannot write the trace '{}': {}", recorder->path(),
                  trace::cut_short);

@@ -7,7 +7,7 @@
 namespace vramshim {
 
 // Call once, under no lock. The file is made at the first event.
-void start_trace(const ReportFile& place);
+void start_trace(const ReportFile& place, size_t limit);
 
 // These are called under a thread cache's spin lock, so one allocation's events come in order. The
 // driver may give an address out again just before its free is traced.
@@ -23,7 +23,20 @@ void trace_refusal(const Refusal& refusal);
 // `start_trace`.
 void trace_free_memory_query();
 
+// A notebook's cell has this file.
+void trace_cell(const std::string& file, int number);
+
+// How the program names a range when it ends it.
+struct PhaseKey {
+  const void* domain = nullptr;
+  std::optional<uint64_t> range{};  // without one, it is the latest that this thread began
+
+  bool operator==(const PhaseKey&) const = default;
+};
+void trace_phase_begin(std::string_view name, PhaseKey key);
+void trace_phase_end(PhaseKey key);
+
 // At exit. It must not hang on a lock; later events may be lost.
-void finish_trace();
+void finish_trace(int status);
 
 }  // namespace vramshim

@@ -2,18 +2,21 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <numeric>
 #include <span>
+#include <unordered_map>
 
 namespace vramshim {
 namespace {
 
 using Figures = Profile::Figures;
 
-constexpr std::array<uint64_t (*)(const Figures&), 5> rankings{
+constexpr std::array<uint64_t (*)(const Figures&), 6> rankings{
     [](const Figures& site) { return site.at_peak.bytes; },
     [](const Figures& site) { return site.at_failure.bytes; },
     [](const Figures& site) { return site.leaked.bytes; },
+    [](const Figures& site) { return site.growth.bytes; },
     [](const Figures& site) { return site.allocated.count; },
     [](const Figures& site) { return site.allocated.bytes; },
 };
@@ -49,10 +52,7 @@ FoldedSites fold_sites(const std::vector<Profile::SiteUse>& sites, size_t most) 
       folded.kept.push_back(site);
       continue;
     }
-    for (const auto figure :
-         {&Figures::at_peak, &Figures::at_failure, &Figures::leaked, &Figures::allocated}) {
-      folded.rest.*figure += site.*figure;
-    }
+    folded.rest += site;
     ++folded.rest_count;
   }
   return folded;
@@ -70,6 +70,34 @@ std::vector<Profile::Sample> thin_timeline(const std::vector<Profile::Sample>& s
   }
   kept.push_back(samples.back());
   return kept;
+}
+
+std::vector<Profile::Moment> thin_moments(const std::vector<Profile::Moment>& moments,
+                                          const std::vector<Profile::SiteUse>& kept,
+                                          size_t stretches) {
+  std::unordered_map<uint32_t, uint32_t> places;
+  for (const Profile::SiteUse& use : kept) places.emplace(use.site, places.size());
+  const size_t length = std::max<size_t>((moments.size() + stretches - 1) / stretches, 1);
+  std::vector<Profile::Moment> thinned;
+  std::map<uint32_t, Profile::SiteChange> changes;
+  for (size_t index = 0; index < moments.size(); ++index) {
+    const Profile::Moment& moment = moments[index];
+    for (const Profile::SiteChange& change : moment.changes) {
+      const auto place = places.find(change.site);
+      Profile::SiteChange& sum = changes[place != places.end() ? place->second : kept.size()];
+      sum.allocated += change.allocated;
+      sum.freed += change.freed;
+    }
+    const auto rest = std::span(moments).subspan(index / length * length);
+    const auto stretch = rest.first(std::min(length, rest.size()));
+    if (&moment != &*std::ranges::max_element(stretch, {}, &Profile::Moment::live) &&
+        &moment != &moments.back())
+      continue;
+    Profile::Moment& added = thinned.emplace_back(Profile::Moment{moment.time, moment.live, {}});
+    for (const auto& [place, sum] : std::exchange(changes, {}))
+      added.changes.push_back({place, sum.allocated, sum.freed});
+  }
+  return thinned;
 }
 
 std::vector<Profile::Failure> thin_failures(const std::vector<Profile::Failure>& failures,

@@ -18,6 +18,12 @@ FoldedSites fold_sites(const std::vector<Profile::SiteUse>& sites, size_t most);
 std::vector<Profile::Sample> thin_timeline(const std::vector<Profile::Sample>& samples,
                                            size_t stretches);
 
+// Keeps the highest of each stretch, and the last. A site becomes its place among those `kept`, or
+// the one after them.
+std::vector<Profile::Moment> thin_moments(const std::vector<Profile::Moment>& moments,
+                                          const std::vector<Profile::SiteUse>& kept,
+                                          size_t stretches);
+
 // Keeps the earliest, and the last.
 std::vector<Profile::Failure> thin_failures(const std::vector<Profile::Failure>& failures,
                                             size_t earliest);

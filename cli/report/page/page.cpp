@@ -40,13 +40,14 @@ std::string shown(std::string_view text) {
 Json or_null(uint64_t bytes) { return bytes == unlimited ? Json() : Json(bytes); }
 
 Json sample_row(const Profile::Sample& sample) {
-  return {sample.time, sample.live, sample.cached, or_null(sample.cap)};
+  return {sample.time, sample.live, sample.cached, or_null(sample.cap), sample.pieces, sample.idle};
 }
 
 Json figures_row(Json site, const Profile::Figures& figures) {
   return {std::move(site),          figures.at_peak.bytes,    figures.at_peak.count,
           figures.at_failure.bytes, figures.at_failure.count, figures.leaked.bytes,
-          figures.leaked.count,     figures.allocated.bytes,  figures.allocated.count};
+          figures.leaked.count,     figures.allocated.bytes,  figures.allocated.count,
+          figures.growth.bytes};
 }
 
 // Lists only the sites and locations that the page refers to, and numbers them anew.
@@ -70,7 +71,8 @@ class PageData {
       }
       if (count < 2) continue;
       const Profile::Merged& merged = is_host ? profile_.pinned : profile_.devices;
-      Json& sum = data["sums"].emplace_back(holders(merged.total, merged.sites));
+      Json& sum =
+          data["sums"].emplace_back(holders(merged.total, fold_sites(merged.sites, limits_.sites)));
       sum["isHost"] = is_host;
       sum["count"] = count;
       sum["refusals"] = refusals;
@@ -100,11 +102,19 @@ class PageData {
 
   Json memory(const Profile::Memory& memory) {
     const Profile::Process& process = profile_.processes[memory.process];
-    Json view = holders(memory.total, memory.sites);
+    const FoldedSites folded = fold_sites(memory.sites, limits_.sites);
+    Json view = holders(memory.total, folded);
     view["process"] = shown(process.label);
     view["host"] = shown(process.host);
     view["command"] = command_of(process);
+    view["start"] = process.start / millisecond;
+    view["from"] = process.from;
+    view["to"] = process.to;
     view["duration"] = process.duration;
+    view["suballocator"] = shown(memory.suballocator);
+    view["pieceNoun"] = piece_noun(memory.suballocator);
+    view["hasRecovered"] = memory.has_recovered;
+    view["fullAt"] = memory.full_at() ? Json(*memory.full_at()) : Json();
     view["isFinished"] = process.is_finished;
     view["isHost"] = memory.device.is_host();
     view["api"] = shown(memory.device.api);
@@ -119,13 +129,31 @@ class PageData {
     }
     for (const auto& failure : thin_failures(memory.failures, limits_.sites)) {
       view["failures"].push_back({sample_row(failure.when), failure.asked, site(failure.site),
-                                  failure.by_cap, or_null(failure.not_ours.value_or(unlimited))});
+                                  failure.refuser, or_null(failure.not_ours.value_or(unlimited))});
+    }
+    const auto shortage = memory.failures.empty()
+                              ? std::nullopt
+                              : profile_.shortage_at(memory, memory.failures.back());
+    view["verdict"] = shortage ? shown(verdict_phrase(memory.suballocator, *shortage)) : "";
+    view["phases"] = view["moments"] = Json::array();
+    for (const Profile::Phase& phase : memory.phases) {
+      if (view["phases"].size() < limits_.sites)
+        view["phases"].push_back({shown(phase.name), phase.peak, phase.count, phase.time});
+    }
+    const size_t stretches =
+        std::clamp<size_t>(64 * limits_.sites / (folded.kept.size() + 1), 4, 512);
+    for (const auto& moment :
+         thin_moments(memory.moments, folded.kept, std::min(stretches, limits_.samples))) {
+      Json changes = Json::array();
+      for (const auto& [row, allocated, freed] : moment.changes) {
+        changes.push_back({row, allocated.bytes, allocated.count, freed.bytes, freed.count});
+      }
+      view["moments"].push_back({moment.time, moment.live, std::move(changes)});
     }
     return view;
   }
 
-  Json holders(const Profile::Figures& total, const std::vector<Profile::SiteUse>& sites) {
-    const FoldedSites folded = fold_sites(sites, limits_.sites);
+  Json holders(const Profile::Figures& total, const FoldedSites& folded) {
     Json rows = Json::array();
     for (const auto& use : folded.kept) rows.push_back(figures_row(site(use.site), use));
     if (folded.rest_count > 0) rows.push_back(figures_row(nullptr, folded.rest));
@@ -152,7 +180,7 @@ class PageData {
     if (is_new) {
       const Profile::Location& place = profile_.locations[index];
       locations_.push_back({shown(place.function), shown(place.file), place.line,
-                            shown(place.library), place.is_inlined});
+                            shown(place.library), place.is_inlined, place.is_own});
     }
     return entry->second;
   }

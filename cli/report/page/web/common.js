@@ -2,8 +2,8 @@
 const byId = (id) => document.getElementById(id);
 const profile = JSON.parse(byId("profile").textContent);
 
-const locations = profile.locations.map(([name, file, line, library, isInlined]) => (
-  { name, file, line, library, isInlined }));
+const locations = profile.locations.map(([name, file, line, library, isInlined, isOwn]) => (
+  { name, file, line, library, isInlined, isOwn }));
 const sites = profile.sites.map(([own, frames]) => (
   { own: locations[own], frames: frames.map((frame) => locations[frame]), callers: [] }));
 
@@ -11,7 +11,8 @@ const sites = profile.sites.map(([own, frames]) => (
 function tellApart(alike, depth) {
   const byFrame = new Map();
   for (const site of alike) {
-    const frame = site.frames[site.frames.indexOf(site.own) + depth];
+    site.outward ??= site.frames.slice(site.frames.indexOf(site.own)).filter((each) => each.isOwn || !site.own.isOwn);
+    const frame = site.outward[depth];
     if (!byFrame.has(frame)) byFrame.set(frame, []);
     byFrame.get(frame).push(site);
   }
@@ -23,13 +24,13 @@ function tellApart(alike, depth) {
 }
 tellApart(sites, 0);
 
-const readSample = ([time, live, cached, cap]) => ({ time, live, cached, cap });
+const readSample = ([time, live, cached, cap, pieces, idle]) => ({ time, live, cached, cap, pieces, idle });
 
 function readRow(row, folded) {
   const held = (at) => ({ bytes: row[at], count: row[at + 1] });
   const rest = { name: `(${plural(folded, "smaller site")})`, file: "", line: 0, library: "" };
   const site = sites[row[0]] ?? { own: rest, frames: [rest], callers: [] };
-  return { site, peak: held(1), failure: held(3), leaked: held(5), allocated: held(7) };
+  return { site, peak: held(1), failure: held(3), leaked: held(5), allocated: held(7), growth: row[9] };
 }
 
 const readHolders = (view) => ({
@@ -42,8 +43,8 @@ const readMemory = (view) => ({
   ...readHolders(view),
   peak: readSample(view.peak),
   timeline: view.timeline.map(readSample),
-  failures: view.failures.map(([when, asked, site, byCap, notOurs]) => (
-    { ...readSample(when), asked, site: sites[site], byCap, notOurs })),
+  failures: view.failures.map(([when, asked, site, refuser, notOurs]) => (
+    { ...readSample(when), asked, site: sites[site], refuser: ["The driver", "The cap", view.suballocator][refuser], notOurs })),
 });
 
 // Strings become text nodes. Nothing here parses HTML, and the page's policy forbids it.
@@ -70,9 +71,15 @@ function scaled(value, step, units) {
 }
 const formatSize = (bytes) => scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"]);
 const formatRequest = (bytes) => (bytes === 0 ? "memory for a module, a context or a graph" : formatSize(bytes));
-const formatTime = (time) => (time === 0 ? "0 s" : scaled(time, 1000, ["ns", "\u00b5s", "ms", "s"]));
+function formatTime(time) {
+  if (time >= 3600e9) return `${Math.floor(time / 3600e9)} h ${Math.floor(time / 60e9) % 60} min`;
+  if (time >= 120e9) return `${Math.floor(time / 60e9)} min ${Math.floor(time / 1e9) % 60} s`;
+  return time === 0 ? "0 s" : scaled(time, 1000, ["ns", "\u00b5s", "ms", "s"]);
+}
+const formatMoment = (memory, time) =>
+  `${formatTime(time)} (${new Date(memory.start + time / 1e6).toLocaleTimeString("en-GB")})`;
 
-const sourceOf = ({ file, line }) => (file && line ? `${file}:${line}` : file);
+const sourceOf = ({ file, line }) => (file && line ? `${file}${file.startsWith("Cell ") ? ", line " : ":"}${line}` : file);
 const shortSourceOf = (location) => sourceOf(location).split("/").pop();
 
 // Each name is isolated, so that a right-to-left mark in it cannot reorder its neighbours.

@@ -21,10 +21,14 @@ const sums = profile.sums.map((sum) => {
 
 let chosen = memories[0];
 let chosenMoment = "peak";
+let chosenRange = null;
 const overviewOrder = {};
 
 // What a killed process held is no leak.
-const endTitleOf = (view) => (view.isFinished ? "At exit" : "At the trace's end");
+function endTitleOf(view) {
+  if (chosenRange || view.parts.some((part) => part.to < part.duration)) return "At the range's end";
+  return view.isFinished ? "At exit" : "At the trace's end";
+}
 
 function drawOverview() {
   const columns = [
@@ -48,7 +52,10 @@ function drawOverview() {
 function drawFigures(view) {
   const { peak, leaked, allocated } = view.total;
   const figures = [
-    ["Peak", formatSize(peak.bytes), view.peak ? `live, at ${formatTime(view.peak.time)}` : "each at its own peak"],
+    ["Peak", formatSize(peak.bytes), view.peak ? `live, at ${formatMoment(view, view.peak.time)}` : "each at its own peak"],
+    view.suballocator && [`Live ${view.pieceNoun}s then`, formatSize(view.peak.pieces),
+                          `${formatSize(view.peak.idle)} idle, ${formatSize(view.peak.live - view.peak.pieces)} outside ${view.suballocator}`],
+    view.total.growth > 0 && ["Grew", `${formatSize(view.total.growth)}/min`, view.fullAt ? `full at ${formatMoment(view, view.fullAt)}` : ""],
     view.peak && ["Cap", view.cap === null ? "none" : formatSize(view.cap), `of ${formatSize(view.deviceBytes)}`],
     ["Refusals", formatCount(view.refusals), view.failures.length ? `first at ${formatTime(view.failures[0].time)}` : ""],
     [endTitleOf(view), formatSize(leaked.bytes), `in ${plural(leaked.count, "allocation")}`],
@@ -61,19 +68,21 @@ function drawFigures(view) {
 function describeFailure(view) {
   const last = view.failures.at(-1);
   if (!last) return [];
-  const others = last.notOurs === null ? "" : ` ${formatSize(last.notOurs)} of the device was not this process's.`;
+  const isByDriver = last.refuser === "The driver" && last.notOurs !== null;
   return [
-    html("strong", {}, `${view.refusals > 1 ? "Last refusal" : "Out of memory"}: `),
+    html("strong", {}, view.hasRecovered ? "Recovered from a refusal: " : "Out of memory: "),
     ...sitePlace(last.site),
-    ` asked for ${formatRequest(last.asked)} at ${formatTime(last.time)}, with ${formatSize(last.live)} live.`,
-    last.byCap ? " The cap refused it." : ` The driver refused it.${others}`,
+    ` asked for ${formatRequest(last.asked)} at ${formatMoment(view, last.time)}, with ${formatSize(last.live)} live.`,
+    ` ${last.refuser} refused it.`,
+    isByDriver ? ` ${formatSize(last.notOurs)} of the device was not this process's.` : "",
+    view.verdict && ` The cause was ${view.verdict}.`,
   ];
 }
 
 function drawMoment(view) {
   const moments = {
     peak: "At the peak",
-    ...(view.refusals > 0 && { failure: "At the last refusal" }),
+    ...(view.total.failure.count > 0 && { failure: "At the last refusal" }),
     leaked: endTitleOf(view),
   };
   if (!(chosenMoment in moments)) chosenMoment = "peak";
@@ -89,16 +98,29 @@ function drawMoment(view) {
   drawFlame(view.rows, chosenMoment);
 }
 
+function drawRange(range) {
+  chosenRange = range;
+  const [first] = chosen.parts;
+  byId("range").textContent = range
+    ? `From ${formatMoment(first, Math.round(range.from))} to ${formatMoment(first, Math.round(range.to))}. Click the chart for the whole run`
+    : "Drag over the chart to choose a range";
+  const holders = holdersInRange(chosen, range);
+  drawTimeline(chosen.parts, range, drawRange);
+  drawMoment(holders);
+  drawSites(holders, endTitleOf(chosen));
+  byId("filter").oninput = () => drawSites(holders, endTitleOf(chosen));
+}
+
 function drawChosen() {
   const view = chosen;
   byId("command").textContent = view.command ?? profile.command;
   const subject = view.peak ? [view.device, view.name, view.process, view.host, `ran ${formatTime(view.duration)}`] : [view.label];
   byId("subject").replaceChildren(...subject.filter(Boolean).flatMap((part) => [" \u00b7 ", html("bdi", {}, part)]).slice(1));
   byId("failure").replaceChildren(...describeFailure(view));
+  byId("failure").classList.toggle("recovered", Boolean(view.hasRecovered));
+  drawPhases(view.phases);
+  drawRange(null);
   drawFigures(view);
-  drawTimeline(view.parts);
-  drawMoment(view);
-  drawSites(view, endTitleOf(view));
 }
 
 document.title = `vramshim: ${profile.command}`;
@@ -107,8 +129,7 @@ byId("notes").append(...profile.notes.map((note) => html("li", {}, note)));
 if (chosen) {
   document.querySelector("main").hidden = false;
   byId("overview").hidden = memories.length === 1 && sums.length === 0;
-  byId("filter").oninput = () => drawSites(chosen, endTitleOf(chosen));
-  onresize = () => drawTimeline(chosen.parts);
+  onresize = () => drawTimeline(chosen.parts, chosenRange, drawRange);
   drawOverview();
   drawChosen();
 } else {

@@ -53,17 +53,32 @@ function drawSites(view, endTitle) {
     textColumn("Library", ({ site }) => site.frames[0].library),
     sizeColumn("At the peak", (row) => row.peak.bytes),
     view.total.failure.bytes > 0 && sizeColumn("At the refusal", (row) => row.failure.bytes),
+    view.total.growth > 0 && sizeColumn("Grew a minute", (row) => row.growth),
     sizeColumn(endTitle, (row) => row.leaked.bytes),
-    countColumn("Never freed", (row) => row.leaked.count),
+    countColumn("Count", (row) => row.leaked.count),
     countColumn("Allocations", (row) => row.allocated.count),
     sizeColumn("Allocated", (row) => row.allocated.bytes),
   ];
   const wanted = byId("filter").value.trim().toLowerCase();
   const matches = (frame) => `${frame.name} ${sourceOf(frame)} ${frame.library}`.toLowerCase().includes(wanted);
-  const rows = view.rows.filter((row) => row.site.frames.some(matches));
+  // One line of the user's reaches a framework's allocator by many paths.
+  const merge = (some) => mergeRows(some, (site) => `${siteText(site)} ${site.own.file} ${site.frames[0].library}`);
+  const rows = merge(view.rows.filter((row) => row.site.frames.some(matches)));
   drawTable(byId("sites"), columns.filter(Boolean), rows, siteOrder);
   byId("folded").textContent = [
-    wanted && `${formatCount(rows.length)} of ${plural(view.rows.length, "row")}`,
+    wanted && `${formatCount(rows.length)} of ${plural(merge(view.rows).length, "row")}`,
     view.folded > 0 && `${plural(view.folded, "smaller site")} folded into one row`,
   ].filter(Boolean).join("; ");
+}
+
+const phaseOrder = { title: "Peak", descending: true };
+
+function drawPhases(phases = []) {
+  byId("phases").parentNode.hidden = phases.length === 0;
+  drawTable(byId("phases"), [
+    textColumn("Phase", ([name]) => name),
+    sizeColumn("Peak", (phase) => phase[1]),
+    countColumn("Times", (phase) => phase[2]),
+    { title: "In all", value: (phase) => phase[3], format: formatTime },
+  ], phases, phaseOrder);
 }

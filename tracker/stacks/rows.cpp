@@ -1,19 +1,22 @@
-#include "cli/report/rows.h"
+#include "tracker/stacks/rows.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <span>
 
-namespace vramshim::report {
+namespace vramshim {
 namespace {
 
 using SiteShares = std::span<SiteShare>;
 
 Row row_of(std::span<const SiteShare> shares, std::vector<size_t> partings) {
-  Row row{shares.front().site, {}, std::move(partings)};
+  Row row{shares.front().site, {}, 0, std::move(partings), false, {}};
   for (const SiteShare& share : shares) {
     row.site = std::min(row.site, share.site);
     row.held += share.held;
+    row.weight += share.weight;
+    row.sites.push_back(share.site);
     row.has_several_callers |= share.frames != shares.front().frames;
   }
   return row;
@@ -56,11 +59,23 @@ void add_rows(SiteShares shares, size_t position, uint64_t large,
 
 }  // namespace
 
-std::vector<Row> split_into_rows(std::vector<SiteShare> shares, size_t depth, uint64_t large) {
-  std::ranges::sort(shares, {}, &SiteShare::frames);
+std::vector<Row> rows_of(std::vector<SiteShare> shares, uint64_t parts) {
+  uint64_t total = 0;
+  std::map<std::pair<std::vector<uint32_t>, uint32_t>, std::vector<SiteShare>> alike;
+  for (SiteShare& share : shares) {
+    total += share.weight;
+    std::vector<uint32_t> shown = share.frames;
+    shown.resize(std::min(share.depth, shown.size()));
+    alike[{std::move(shown), share.group}].push_back(std::move(share));
+  }
+  const uint64_t large = parts > 0 ? total / parts + 1 : UINT64_MAX;
   std::vector<Row> rows;
-  add_rows(shares, depth, large, {}, rows);
+  for (auto& [shown, same] : alike) {
+    std::ranges::sort(same, {}, &SiteShare::frames);
+    add_rows(same, shown.first.size(), large, {}, rows);
+  }
+  std::ranges::sort(rows, {}, [](const Row& row) { return std::pair(~row.weight, row.site); });
   return rows;
 }
 
-}  // namespace vramshim::report
+}  // namespace vramshim

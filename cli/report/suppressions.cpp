@@ -1,0 +1,140 @@
+#include "cli/report/suppressions.h"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+#include <iconv.h>
+
+#include <cstring>
+#include <fstream>
+
+#include "cli/command.h"
+#include "tracker/stacks/function_names.h"
+
+namespace vramshim::report {
+namespace {
+
+constexpr size_t largest_file = MiB;
+
+// Windows PowerShell writes UTF-16, with a byte order mark.
+std::optional<std::string> as_utf8(std::string bytes) {
+  if (bytes.starts_with("\xef\xbb\xbf")) return bytes.substr(3);
+  if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) return bytes;
+  std::string text(2 * bytes.size(), '\0');
+  char* from = bytes.data();
+  char* to = text.data();
+  size_t unread = bytes.size();
+  size_t room = text.size();
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  text.resize(text.size() - room);
+  return unread == 0 ? std::optional(text) : std::nullopt;
+}
+
+// Only * is special, as for LeakSanitizer: names are full of brackets.
+std::string wildcards_for(std::string_view pattern) {
+  const bool is_at_start = pattern.starts_with('^');
+  const bool is_at_end = pattern.ends_with('$');
+  pattern = pattern.substr(is_at_start ? 1 : 0);
+  pattern.remove_suffix(is_at_end ? 1 : 0);
+  std::string wildcards = is_at_start ? "" : "*";
+  for (const char letter : pattern) {
+    if (std::strchr("?[\\", letter) != nullptr) wildcards += '\\';
+    wildcards += letter;
+  }
+  return is_at_end ? wildcards : wildcards + "*";
+}
+
+std::string_view trimmed(std::string_view line) {
+  for (std::string_view before; before.size() != line.size() || before.data() == nullptr;) {
+    before = line;
+    for (const std::string_view space : {" ", "\t", "\xc2\xa0"}) {
+      if (line.starts_with(space)) line.remove_prefix(space.size());
+      if (line.ends_with(space)) line.remove_suffix(space.size());
+    }
+  }
+  return unwrapped(line);
+}
+
+}  // namespace
+
+Suppressions::Suppressions(const std::vector<std::string>& paths) {
+  for (const std::string& path : paths) read(path);
+}
+
+void Suppressions::read(const std::string& path) {
+  const auto refuse = [&](std::string_view fault) {
+    return CommandError(fmt::format("--suppress: '{}' {}", path, fault));
+  };
+  std::string bytes(largest_file + 1, '\0');
+  errno = 0;
+  std::ifstream file(path);
+  file.read(bytes.data(), std::ssize(bytes));
+  if (!file.is_open() || file.bad())
+    throw refuse(fmt::format("cannot be read: {}", std::strerror(errno)));
+  bytes.resize(file.gcount());
+  const bool is_too_large = bytes.size() > largest_file;
+  const std::optional<std::string> text = as_utf8(std::move(bytes));
+  if (is_too_large || !text || text->find('\0') != std::string::npos) {
+    throw refuse(
+        fmt::format("is not a list of patterns: give text of up to {}, with one on each line",
+                    format_size(largest_file)));
+  }
+
+  size_t number = 0;
+  for (std::string_view rest = *text; !rest.empty();) {
+    const size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
+    const std::string_view line = rest.substr(0, end);
+    rest.remove_prefix(std::min(end + (rest.substr(end).starts_with("\r\n") ? 2 : 1), rest.size()));
+    ++number;
+    std::string_view pattern = trimmed(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
+    if (pattern.empty() || pattern.starts_with('#')) continue;
+    if (pattern.starts_with("leak:") && !pattern.starts_with("leak::"))
+      pattern = trimmed(pattern.substr(5));
+    if (pattern.find_first_not_of("*^$") == pattern.npos) {
+      throw refuse(fmt::format("has '{}' on line {}, which would match every site", line, number));
+    }
+    patterns_.push_back({std::string(pattern), wildcards_for(pattern)});
+  }
+}
+
+bool Suppressions::match(const Profile::Location& location) {
+  const std::array names{location.function, short_name(location.function), location.library,
+                         location.file, source_phrase(location.file, location.line)};
+  bool found = false;
+  for (Pattern& pattern : patterns_) {
+    // Or file.py:1 would stand for line 12 too.
+    const size_t number = pattern.text.find_last_not_of("0123456789");
+    const bool names_line = number < pattern.text.size() - 1 && pattern.text[number] == ':';
+    const std::string wildcards =
+        names_line ? pattern.wildcards.substr(0, pattern.wildcards.size() - 1) : pattern.wildcards;
+    if (std::ranges::any_of(names, [&](const std::string& name) {
+          return fnmatch(wildcards.c_str(), name.c_str(), 0) == 0;
+        })) {
+      found = pattern.is_used = true;
+    }
+  }
+  return found;
+}
+
+bool Suppressions::match(const Profile& profile, uint32_t site) {
+  if (patterns_.empty()) return false;
+  by_location_.resize(profile.locations.size());
+  bool found = false;
+  for (const uint32_t frame : profile.sites[site].frames) {
+    std::optional<bool>& known = by_location_[frame];
+    if (!known) known = match(profile.locations[frame]);
+    found |= *known;
+  }
+  return found;
+}
+
+std::vector<std::string> Suppressions::unused() const {
+  std::vector<std::string> texts;
+  for (const Pattern& pattern : patterns_) {
+    if (!pattern.is_used) texts.push_back(pattern.text);
+  }
+  return texts;
+}
+
+}  // namespace vramshim::report

@@ -1,0 +1,33 @@
+// Patterns for the sites whose leaks and growth are known, and not to be reported.
+#pragma once
+
+#include "cli/report/profile.h"
+
+namespace vramshim::report {
+
+class Suppressions {
+ public:
+  // Throws a CommandError that names the file and the line.
+  explicit Suppressions(const std::vector<std::string>& paths);
+
+  // Whether a pattern matches a function, a file or a library anywhere in its stack.
+  bool match(const Profile& profile, uint32_t site);
+  // For another profile.
+  void forget_locations() { by_location_.clear(); }
+  std::vector<std::string> unused() const;
+
+ private:
+  struct Pattern {
+    std::string text;
+    std::string wildcards;
+    bool is_used = false;
+  };
+
+  void read(const std::string& path);
+  bool match(const Profile::Location& location);
+
+  std::vector<Pattern> patterns_;
+  std::vector<std::optional<bool>> by_location_;
+};
+
+}  // namespace vramshim::report
