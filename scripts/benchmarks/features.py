@@ -14,8 +14,9 @@ from pathlib import Path
 from . import callgrind
 from .measure import QUICK, Bench, Figures
 from .plan import DEFAULT, Allocator, Workload, workloads
+from .tensors import Tensors
 
-FEATURES = ("profiling", "trace-size", "report", "group")
+FEATURES = ("profiling", "trace-size", "report", "tensors", "group")
 FRAMES = 20
 PROFILER_FOLDERS = ("tracker/stacks/", "tracker/trace/")
 MANY_SITES = "sites/5000"
@@ -52,6 +53,7 @@ class Features:
         self.command = command
         self.trace = bench.folder / "recorded.vramtrace"
         self.both = _shim("profiled", STACKS=FRAMES, TRACE=self.trace)
+        self.pytorch = Tensors(bench, command)
         self.can_count = shutil.which("valgrind") is not None
 
     def _all_or_first(self, *names: str) -> Sequence[str]:
@@ -123,23 +125,40 @@ class Features:
 
         return _by_workload((MANY_SITES,), take)
 
-    def _run_report(self) -> Figures:
-        page = self.bench.folder / "report.html"
-        page.unlink(missing_ok=True)
-        with page.with_suffix(".txt").open("w") as text, tempfile.TemporaryFile("w+") as errors:
+    def _run_command(self, *words: str | Path) -> tuple[float, float]:
+        """Its seconds and megabytes. What it prints is kept in a file named for the command."""
+        printed = self.bench.folder / f"{words[0]}.txt"
+        with printed.open("w") as text, tempfile.TemporaryFile("w+") as errors:
             started = time.monotonic()
-            command: list[str | Path] = [self.command, "report", self.trace, "--html", page]
-            with subprocess.Popen(command, stdout=text, stderr=errors) as process:
+            with subprocess.Popen([self.command, *words], stdout=text, stderr=errors) as process:
                 _, status, usage = os.wait4(process.pid, 0)
             seconds = time.monotonic() - started
             if status != 0:
                 errors.seek(0)
-                raise Failed(f"vramshim report failed: {errors.read()[-300:]}")
+                raise Failed(f"vramshim {words[0]} failed: {errors.read()[-300:]}")
+        return seconds, usage.ru_maxrss * 1024 / 1e6
+
+    def _run_report(self) -> Figures:
+        page = self.bench.folder / "report.html"
+        page.unlink(missing_ok=True)
+        seconds, memory = self._run_command("report", self.trace, "--html", page)
+        diff_seconds, diff_memory = self._run_command("diff", self.trace, self.trace)
         return {
             "seconds": seconds,
-            "memory_mb": usage.ru_maxrss * 1024 / 1e6,
+            "memory_mb": memory,
             "page_mb": page.stat().st_size / 1e6,
+            "diff_seconds": diff_seconds,
+            "diff_memory_mb": diff_memory,
         }
+
+    def tensors(self) -> dict[str, Figures]:
+        def take(_: Workload) -> Figures:
+            figures = _checked(self.pytorch.times())
+            if self.can_count and self.bench.effort is not QUICK:
+                figures |= _checked(self.pytorch.instructions())
+            return figures
+
+        return _by_workload(("nine modules",), take)
 
     def group(self) -> dict[str, Figures]:
         name = f"bench-{os.getpid()}"

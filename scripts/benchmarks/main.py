@@ -105,6 +105,8 @@ def build_target(name: str) -> Path:
 def find_command(options: argparse.Namespace, selection: Selection) -> Path:
     if options.command or options.library:
         return Path(options.command or options.library.with_name("vramshim")).resolve()
+    if "tensors" in selection.measures:
+        build_target("all")  # for the simulators
     return build_target("vramshim") if "report" in selection.measures else BUILD / "vramshim"
 
 

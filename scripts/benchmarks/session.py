@@ -46,7 +46,7 @@ class Selection:
         names = list(PROGRAMS) if "programs" in self.measures else []
         if set(self.measures) - {"programs", *FIXED_MEASURES}:
             names += [a.calls for a in self.allocators if a.is_peer]
-        if set(self.measures) - {"programs", "bystander"}:
+        if set(self.measures) - {"programs", "bystander", "tensors"}:
             names.append("bench")
         return names + (["bystander"] if "bystander" in self.measures else [])
 
@@ -105,6 +105,8 @@ class Session:
         self.results = Results(not bench.is_null, describe_machine(builder), dict(builder.absent))
         if "instructions" in selection.measures and not shutil.which("valgrind"):
             self.results.absent["instructions"] = "found no valgrind"
+        if "tensors" in selection.measures and (why := self.features.pytorch.why_absent()):
+            self.results.absent["tensors"] = why
 
     def run(self) -> Results:
         if self.bench.is_null:
@@ -127,6 +129,8 @@ class Session:
     def _run_on_host(self) -> None:
         started = time.monotonic()
         for measure in self.selection.measures:
+            if measure in self.results.absent:
+                continue
             if measure == "bystander":
                 for name, figures in self.bench.bystander(DEFAULT).items():
                     self.results.add(measure, name, DEFAULT.name, figures)

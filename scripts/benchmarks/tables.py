@@ -61,12 +61,23 @@ FEATURE_TABLES = {
     ),
     "trace-size": ("Size of a trace", {"each": ("Bytes per allocation or free", ".1f")}),
     "report": (
-        "`vramshim report --html`",
+        "`vramshim report --html`, and `vramshim diff` of two such traces",
         {
             "events": ("Events", ",.0f"),
             "seconds": ("Seconds", ".1f"),
             "memory_mb": ("Memory, MB", ",.0f"),
             "page_mb": ("Page, MB", ".2f"),
+            "diff_seconds": ("Diff, seconds", ".1f"),
+            "diff_memory_mb": ("Diff, MB", ",.0f"),
+        },
+    ),
+    "tensors": (
+        "A PyTorch tensor's allocation and free, on the simulated device",
+        {
+            "alone": ("Alone, ns", ",.0f"),
+            "history": ("Added by `_record_memory_history()`", ",.0f"),
+            "recorded": ("Added by `vramshim record`", ",.0f"),
+            "off": ("Our instructions when not recording", ",.0f"),
         },
     ),
     "group": (

@@ -156,6 +156,13 @@ def _report(key: str) -> Callable[[Results], Cases]:
     return cases
 
 
+def _against_pytorch(results: Results) -> Cases:
+    return {
+        name: _ratio(*(results.get("tensors", name, "default", k) for k in ("recorded", "history")))
+        for name in results.workloads("tensors")
+    }
+
+
 def _speed_up(ours: str, theirs: str, smallest: int = 0) -> Callable[[Results], Cases]:
     return lambda results: {
         name: _ratio(results.get("time", name, theirs), results.get("time", name, ours))
@@ -204,9 +211,15 @@ TARGETS = [
     Target("Stacks and the trace when off: their instructions", "at most", 0, "", 0,
            _all_of("profiling", "off")),
     Target("Size of a trace, per event", "at most", 32, " B", 1, _all_of("trace-size", "each")),
-    Target("Report on 10 million events: time", "at most", 10, " s", 1, _report("seconds")),
-    Target("Report on 10 million events: memory", "at most", 500, " MB", 0, _report("memory_mb")),
+    Target("Report on 10 million events: time", "at most", 2, " s", 1, _report("seconds")),
+    Target("Report on 10 million events: memory", "at most", 100, " MB", 0, _report("memory_mb")),
     Target("Report on 10 million events: its page", "at most", 10, " MB", 2, _report("page_mb")),
+    Target("Diff of two such traces: time", "at most", 2, " s", 1, _report("diff_seconds")),
+    Target("Diff of two such traces: memory", "at most", 100, " MB", 0, _report("diff_memory_mb")),
+    Target("A recorded tensor: time added, against PyTorch's own recorder", "at most", 0.33, "x", 2,
+           _against_pytorch),
+    Target("A tensor that is not recorded: our own instructions", "at most", 19, "", 0,
+           _all_of("tensors", "off")),
     Target("A hit in a group, against a process alone", "at most", 1.1, "x", 2,
            _all_of("group", "time", "instructions")),
     Target("GPU: pairs of 2 MiB or more, speed against native", "at least", 100, "x", 1,

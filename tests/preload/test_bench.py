@@ -100,6 +100,7 @@ def test_the_profilers_and_a_groups_costs_are_measured(bench):
     page_bytes = (OUTPUT / "host/report.html").stat().st_size
     assert results.get("report", "sites/5000", "default", "page_mb") == page_bytes / 1e6
     assert "sites.cpp" in (OUTPUT / "host/report.txt").read_text()
+    assert "as before" in (OUTPUT / "host/diff.txt").read_text()
     # A short run must not pass for one of 10 million events.
     assert "not measured" in row(tables.targets(results, None), "Report on")
     assert not list(OUTPUT.glob("host/*.vramtrace"))
@@ -107,6 +108,14 @@ def test_the_profilers_and_a_groups_costs_are_measured(bench):
     if shutil.which("valgrind"):
         assert results.get("profiling", "sites/1", "default", "instructions") > 0
         assert results.get("profiling", "sites/1", "default", "off") == 0
+
+
+def test_a_tensors_cost_is_measured_beside_pytorchs_own_recorder(bench):
+    results = bench("-m tensors")
+    if why := results.absent.get("tensors"):
+        pytest.skip(why)
+    assert results.get("tensors", "nine modules", "default", "alone") > 0
+    assert "x (nine modules)" in row(tables.targets(results, None), "A recorded tensor")
 
 
 def test_bad_input_gives_no_figures(bench, tmp_path):
