@@ -13,7 +13,7 @@ from stories import Story
 
 
 def service(path, each_step, steps=300, start=0):
-    """A step each second, with a model that was loaded slowly and scratch memory of varying size."""
+    """A step each second, with a slowly loaded model and scratch memory of varying size."""
     story, chance = Story(run_start=start), random.Random(1)
     for _ in range(20):
         story.wait(1).allocate("load", 5 * MIB)
