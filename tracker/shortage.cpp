@@ -47,6 +47,10 @@ std::string verdict_phrase(std::string_view owner, const Shortage& shortage) {
                        format_size(split.rest), format_size(shortage.by_others),
                        format_size(shortage.capacity));
   }
+  if (shortage.asked > shortage.capacity) {
+    return fmt::format("this one {} is larger than the {} that there is", piece_noun(owner),
+                       format_size(shortage.capacity));
+  }
   const uint64_t needed = plus_or_max(split.pieces, shortage.asked);
   const std::string start = fmt::format("too many live {}s: ", piece_noun(owner));
   if (shortage.refuser == Refuser::suballocator) {

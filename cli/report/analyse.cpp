@@ -109,7 +109,7 @@ void add_trace(Profile& profile, Sites& sites, Remarks& remarks, const std::stri
   }
   profile.processes.push_back({tables.process, path, "", tally.duration(), tables.is_finished,
                                tally.exit_status, settings.from, tally.end(),
-                               std::move(tally.slices)});
+                               std::move(tally.slices), tables.is_cut_off || tables.was_stopped});
   if (tally.summed_until)
     remarks.summed_up.push_back(
         fmt::format("{} up to {}", path, format_duration(*tally.summed_until)));
@@ -190,10 +190,11 @@ Profile analyse(const Analysis& analysis) {
            "Never finished, as its process was killed, crashed, still runs, or left by exec or by "
            "_exit (as Python's workers do): {}.",
            remarks.unfinished);
-  add_note(profile.notes,
-           "Summed up to keep within the trace's limit: {}. The peak, the first and last refusal "
-           "and the totals are exact.",
-           remarks.summed_up);
+  add_note(
+      profile.notes,
+      "Summed up to keep within the trace's limit: {}. That does not change the peak, the first "
+      "and last refusal or the totals, but --from and --to are only as exact as the timeline.",
+      remarks.summed_up);
   add_note(profile.notes,
            "Too many ranges for Perfetto's file, which has only the earliest: {}. Choose others "
            "with --from.",

@@ -14,7 +14,9 @@ bool has_recovered(const trace::Failure& failure, const trace::Level& end,
                    std::optional<int> status) {
   constexpr uint64_t most_grants_while_ending = 100;
   if (end.allocations == failure.when.allocations) return false;
-  return status == 0 || failure.later_grants > most_grants_while_ending ||
+  const bool went_on_with_less =
+      failure.later_grants >= 10 && failure.largest_later_grant >= failure.asked / 4;
+  return status == 0 || went_on_with_less || failure.later_grants > most_grants_while_ending ||
          (failure.later_grants > 0 && failure.largest_later_grant >= failure.asked);
 }
 

@@ -1,6 +1,7 @@
 // The run is cut into eighths, and a site's floor in each is the least that it held there. That
 // leaves out all that a step allocates and frees again. The first quarter is warm-up, and a cache
-// that fills up has floors that level off.
+// that fills up has floors that level off. For a leak that begins late, the same is done with the
+// run's last half, quarter and eighth.
 #include "cli/report/growth.h"
 
 #include <map>
@@ -27,7 +28,8 @@ bool rises_steadily(const Floors& floors) {
 }
 
 struct Measured {
-  std::vector<Floors> floors;  // by site
+  std::vector<Floors> floors;         // by site
+  std::vector<uint64_t> most_before;  // likewise: the most that it held before the first window
   std::array<Nanoseconds, windows> starts{};
   uint64_t latest_high = 0;
 };
@@ -38,14 +40,26 @@ struct Run {
   std::span<const uint32_t> use_by_stack;
   size_t sites;
 
-  // `clock` is the time, or the count of allocations.
-  Measured measure(FunctionRef<double(const trace::Level&)> clock) const {
-    Measured result{std::vector<Floors>(sites)};
+  // `clock` is the time, or the count of allocations. The windows cover the last `share` of it.
+  Measured measure(FunctionRef<double(const trace::Level&)> clock, double share) const {
+    Measured result{std::vector<Floors>(sites), std::vector<uint64_t>(sites)};
     std::vector<uint64_t> held(use_by_stack.size());
     for (const trace::Change& change : start) held[change.stack] = change.allocated.bytes;
-    const double first = clock(spans.front().high);
-    const double length = clock(spans.back().end) - first;
+    const double length = (clock(spans.back().end) - clock(spans.front().high)) * share;
+    const double first = clock(spans.back().end) - length;
     auto next = spans.begin();
+    std::vector<uint64_t> most = held;
+    for (; share < 1 && std::next(next) != spans.end() && clock(next->end) <= first; ++next) {
+      for (const auto* changes : {&next->rise, &next->fall}) {
+        for (const trace::Change& change : *changes) {
+          held[change.stack] += change.allocated.bytes - change.freed.bytes;
+          most[change.stack] = std::max(most[change.stack], held[change.stack]);
+        }
+      }
+    }
+    for (size_t stack = 0; stack < held.size(); ++stack) {
+      if (use_by_stack[stack] < sites) result.most_before[use_by_stack[stack]] += most[stack];
+    }
     for (size_t window = 0; window < windows; ++window) {
       result.starts[window] = next == spans.begin() ? next->high.time : std::prev(next)->end.time;
       std::vector<uint64_t> lowest = held;
@@ -124,10 +138,13 @@ void find_growth(const Profile& profile, std::span<const trace::Span> spans,
                 memory.sites.size()};
   // A slow start hides a leak from the first clock, and a start with many allocations from the
   // other.
-  const std::array measures{
-      run.measure([](const trace::Level& level) { return static_cast<double>(level.time); }),
-      run.measure(
-          [](const trace::Level& level) { return static_cast<double>(level.allocations); })};
+  std::vector<Measured> measures;
+  for (const double share : {1.0, 0.5, 0.25, 0.125}) {
+    measures.push_back(run.measure(
+        [](const trace::Level& level) { return static_cast<double>(level.time); }, share));
+    measures.push_back(run.measure(
+        [](const trace::Level& level) { return static_cast<double>(level.allocations); }, share));
+  }
   const std::vector<uint64_t> last_allocations = run.last_allocations();
   const uint64_t last_quarter =
       last.allocations - (last.allocations - active.front().end.allocations) / 4;
@@ -138,14 +155,19 @@ void find_growth(const Profile& profile, std::span<const trace::Span> spans,
                              [&](size_t site) { return last_allocations[site] >= last_quarter; })) {
       continue;
     }
-    for (const auto& [floors, starts, latest_high] : measures) {
+    for (const auto& [floors, most_before, starts, latest_high] : measures) {
       Floors sum{};
+      uint64_t earlier_high = 0;  // a saw, or a cache that is nearly full, stays near it
+      for (const size_t site : group) earlier_high += most_before[site];
       for (const size_t site : group)
         std::ranges::transform(sum, floors[site], sum.begin(), std::plus());
-      const Nanoseconds time = starts[7] - starts[3];
-      if (!rises_steadily(sum) || time < shortest_run / 4) continue;
+      const size_t from = sum[3] > sum[2] ? 3 : 4;
+      const Nanoseconds time = starts[7] - starts[from];
+      if (!rises_steadily(sum) || sum.back() <= earlier_high + earlier_high / 4 ||
+          time < shortest_run / 4)
+        continue;
       for (const size_t site : group) {
-        const uint64_t risen = minus_or_zero(floors[site][7], floors[site][3]);
+        const uint64_t risen = minus_or_zero(floors[site][7], floors[site][from]);
         const double per_minute =
             static_cast<double>(risen) * 60 * second / static_cast<double>(time);
         if (risen > 0)

@@ -159,6 +159,7 @@ struct Profile {
     Nanoseconds from = 0;  // the part that is reported
     Nanoseconds to = 0;
     std::vector<Slice> slices{};
+    bool lacks_events = false;  // its trace was cut off, or stopped while it ran on
   };
 
   std::vector<Location> locations;

@@ -167,7 +167,7 @@ class TextReport {
     if (failure.refuser == Refuser::driver && failure.not_ours) {
       lines_.add("  {} of the device was other processes', contexts' and modules'",
                  format_size(*failure.not_ours));
-    } else if (by_cap && failure.asked > when.cap) {
+    } else if (by_cap && !shortage && failure.asked > when.cap) {
       lines_.add("  this one request is larger than the cap");
     } else if (by_cap && failure.by_peers > 0) {
       lines_.add("  {} of the cap went to others in its group", format_size(failure.by_peers));

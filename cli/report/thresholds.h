@@ -16,6 +16,9 @@ struct Thresholds {
 size_t read_size_limit(std::string_view flag, const std::optional<std::string>& given);
 
 // If one is passed, this lists the sites to blame on stderr and throws a CommandError.
+// Throws if the run may have needed more than it shows: no limit can then be said to hold.
+void require_whole_run(std::string_view flag, const Profile& profile);
+
 void enforce(const Thresholds& thresholds, const Profile& profile, const Style& style);
 
 }  // namespace vramshim::report

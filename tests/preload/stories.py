@@ -67,7 +67,7 @@ class Story:
 
     def refuse(self, site, size, by_cap=True, not_ours=-1):
         stack = self._stack(site)
-        return self._add(traces.REFUSAL, DEVICE, size, stack, int(by_cap), GIB + 1, not_ours + 1)
+        return self._add(traces.REFUSAL, DEVICE, size, stack, int(by_cap), GIB + 1, not_ours + 1, 0)
 
     def save(self, path, end=traces.FINISHED):
         path.write_bytes(traces.encode(*self.records, *([(end,)] if end else [])))

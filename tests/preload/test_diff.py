@@ -4,8 +4,9 @@ import shlex
 
 import pytest
 
+import traces
 from harness import CLI, MIB, build_c
-from reports import changes, diff
+from reports import changes, diff, report
 from stories import PINNED, Story
 
 
@@ -30,8 +31,18 @@ def run_of(path, sites, rank=None):
         ),
         ({"f": 1, "g": 20}, {"f": 8, "h": 2}, [("-20", "g"), ("+7", "f"), ("+2", "h")]),
         ({"a<b<caller": 4}, {"a<b<renamed<more": 6}, [("+2", "a")]),
+        (
+            {"f@1": 100, "f@2": 40, "f@3": 10},
+            {"f@1": 10, "f@2": 100, "f@3": 40, "f@4": 25},
+            [("+15", "f  job.py:4"), ("+10", "f  job.py:1")],
+        ),
+        (
+            {"f@1": 100, "f@2": 40, "f@3": 10},
+            {"f@1": 30, "f@2": 100, "f@3": 60, "f@4": 10},
+            [("+30", "f  job.py:1"), ("+20", "f  job.py:3")],
+        ),
     ],
-    ids=["moved", "swapped", "inserted", "doubled", "largest first", "new callers"],
+    ids=["moved", "swapped", "inserted", "doubled", "largest first", "new callers", "twin", "both"],
 )
 def test_sites_are_matched_across_edits(tmp_path, old, new, expected):
     found = changes(diff(run_of(tmp_path / "old", old), run_of(tmp_path / "new", new)).out)
@@ -79,6 +90,15 @@ def test_an_increase_past_the_limit_gives_status_3_and_the_sites_that_rose(tmp_p
         old, run_of(tmp_path / "new", {"f": 80, "g": 30}), "--max-increase", limit, code=code
     )
     assert changes(run.err) == ([("+30 MiB", "f  job.py:7")] if code else [])
+
+
+def test_no_limit_is_confirmed_for_a_run_that_died_or_was_not_recorded_to_its_end(tmp_path):
+    run_of(tmp_path / "old", {"f": 50})
+    Story().allocate("f", MIB).refuse("f", 2000 * MIB).save(tmp_path / "died")
+    Story().allocate("f", MIB).save(tmp_path / "stopped", traces.STOPPED)
+    for name, why in ("died", "ran out of memory"), ("stopped", "ends before its program did"):
+        assert f"'{name}' {why}" in diff("old", name, "--max-increase=0", cwd=tmp_path, code=3).err
+        assert f"'{name}' {why}" in report(name, "--max-peak=1GiB", cwd=tmp_path, code=3).err
 
 
 def test_suppressed_sites_and_pinned_memory_do_not_count_as_an_increase(tmp_path):

@@ -7,6 +7,7 @@ import shlex
 
 import pytest
 
+import traces
 from harness import CLI, GIB, KIB, MIB, execute
 from reports import holders, part, report, report_json, rows
 from stories import Story
@@ -42,6 +43,21 @@ def test_a_slow_leak_is_named_with_its_rate_and_the_time_of_the_end(tmp_path):
     assert re.search(r"cap of 1 GiB is reached at 2 h \d+ min \(", part(report(trace).out, "Grew"))
 
 
+@pytest.mark.parametrize("first", [150, 170, 210, 250, 275])
+def test_a_leak_that_begins_late_is_found(tmp_path, first):
+    trace = service(tmp_path / "t", lambda story, step: step < first or story.allocate("leak", MIB))
+    (memory,) = report_json(trace)["memories"]
+    assert set(holders(report(trace).out, "Grew")) == {"leak"}
+    assert memory["total"]["growth_bytes_per_minute"] == pytest.approx(60 * MIB, rel=0.3)
+
+
+def test_going_on_with_a_smaller_batch_is_a_recovery_even_if_the_job_is_killed_later(tmp_path):
+    story = Story().refuse("batch", 1200 * MIB).allocate("batch", 600 * MIB)
+    for _ in range(20):
+        story.allocate("step", MIB)
+    assert "Out of memory" not in report(story.save(tmp_path / "t", None)).out
+
+
 def bounded_cache(story, step):
     if step >= 200:
         story.free("cache", MIB)
@@ -64,8 +80,21 @@ def sawtooth(story, step):
         story.free("batch", MIB)
 
 
+def sawtooth_that_ends_rising(story, step):
+    story.allocate("batch", MIB)
+    for _ in range(101 if step % 101 == 100 else 0):
+        story.free("batch", MIB)
+
+
 @pytest.mark.parametrize(
-    "each_step", [bounded_cache, cache_that_fills_ever_more_slowly, one_step_up, sawtooth]
+    "each_step",
+    [
+        bounded_cache,
+        cache_that_fills_ever_more_slowly,
+        one_step_up,
+        sawtooth,
+        sawtooth_that_ends_rising,
+    ],
 )
 def test_warm_up_and_bounded_holdings_are_not_growth(tmp_path, each_step):
     assert "Grew" not in report(service(tmp_path / "t", each_step)).out
@@ -94,6 +123,7 @@ def trace(tmp_path):
     story.allocate("kept", 10 * MIB).wait(5).allocate("early", 500 * MIB).refuse("early", GIB)
     story.wait(3).free("early", 500 * MIB).wait(52).allocate("middle", 100 * MIB)
     story.wait(70).allocate("late", 200 * MIB).wait(3600).free("late", 200 * MIB)
+    story.records.append((traces.EXIT, 0, 0))
     return story.save(tmp_path / "t")
 
 

@@ -8,6 +8,7 @@ DUMP = BUILD / "tests/trace/dump-trace"
 HEADER = b"vramshim trace\n\x01"
 (PROCESS, DEVICE, MODULE, NATIVE_FRAME, PYTHON_FRAME, STACK) = range(1, 7)
 (ALLOCATION, FREE, ABANDONMENT, REFUSAL, LEDGER, FINISHED, STOPPED) = range(7, 14)
+EXIT = 15
 
 
 class Trace:
@@ -34,7 +35,8 @@ def _field(value):
 
 def encode(*records):
     """Each record is its type and its fields: numbers, texts, and bytes that go in as they are."""
-    content, state = HEADER, 2166136261
+    needs_format_2 = any(record[0] == EXIT for record in records)
+    content, state = HEADER[:-1] + b"\2" if needs_format_2 else HEADER, 2166136261
     for record_type, *fields in records:
         body = b"".join(map(_field, fields))
         record = bytes([record_type]) + _field(len(body)) + body

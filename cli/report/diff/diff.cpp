@@ -56,7 +56,8 @@ void describe_run(Comparison& comparison, std::string_view title, const std::str
       count > 1 ? fmt::format(", {} processes", count) : "", command_phrase(first.command)));
   for (const std::string& note : profile.notes) comparison.heading.push_back("Note: " + note);
   if (std::ranges::any_of(profile.memories, &Profile::Memory::is_out_of_memory)) {
-    comparison.heading.emplace_back("Note: It ran out of memory, so it needs more than its peak.");
+    comparison.heading.push_back(fmt::format(
+        "Note: The {} run ran out of memory, so it needs more than its peak.", lowercase(title)));
   }
 }
 
@@ -95,7 +96,7 @@ void enforce_increase(const Comparison& comparison, const Amount& most,
   std::erase_if(risen, [](const SitePair& pair) { return pair.change() < 0; });
   write_whole(STDERR_FILENO,
               "To blame for --max-increase:\n" + pairs_text(comparison, risen, options.style()));
-  throw CommandError(fmt::format("the peak rose by {}, which passes --max-increase {}",
+  throw CommandError(fmt::format("the peak rose by {}, which exceeds --max-increase {}",
                                  format_size(increase), options.max_increase.value_or("")),
                      limit_passed_exit_code);
 }
@@ -123,6 +124,7 @@ void run_diff(const DiffOptions& options) {
   if (options.html) write_output(*options.html, comparison_page(comparison, style));
   if (!is_standard_output(options.html)) print_output(comparison_text(comparison, style));
   enforce_increase(comparison, most_increase, options);
+  if (options.max_increase) require_whole_run("--max-increase", comparison.after);
 }
 
 }  // namespace vramshim::report

@@ -1,6 +1,6 @@
 // Sites are alike if their functions and files are. Where several are, as two lines of one
-// function, they are told apart by what they allocate and call, and only then by their lines and
-// their order.
+// function, they are aligned in their order, as a diff of the source would, by what they allocate
+// and call. Those left over have changed places.
 #include "cli/report/diff/match.h"
 
 #include <map>
@@ -65,7 +65,7 @@ std::vector<OwnSite> own_sites(MemoryOfRun run) {
 }
 
 int likeness(const OwnSite& before, const OwnSite& after) {
-  return (before.usual_size() == after.usual_size() ? 8 : 0) +
+  return (before.usual_size() == after.usual_size() ? 16 : 0) +
          (before.callees == after.callees ? 4 : 0) +
          (before.figures.allocated.count == after.figures.allocated.count ? 2 : 0) +
          (before.lines == after.lines ? 1 : 0);
@@ -75,7 +75,35 @@ struct AlikeSites {
   std::vector<OwnSite*> before;
   std::vector<OwnSite*> after;
 
+  static void pair(OwnSite& old, OwnSite& now, std::vector<SitePair>& pairs) {
+    old.is_paired = now.is_paired = true;
+    pairs.push_back({old.site, now.site, old.figures.at_peak, now.figures.at_peak});
+  }
+
+  // The pairs that are most alike in all, and of which none crosses another.
+  void align(std::vector<SitePair>& pairs) const {
+    if (before.size() * after.size() > 1'000'000) return;
+    std::vector best(before.size() + 1, std::vector<int>(after.size() + 1));
+    const auto if_paired = [&](size_t left, size_t right) {
+      return best[left + 1][right + 1] + 1 + likeness(*before[left], *after[right]);
+    };
+    for (size_t left = before.size(); left-- > 0;) {
+      for (size_t right = after.size(); right-- > 0;) {
+        best[left][right] =
+            std::max({if_paired(left, right), best[left + 1][right], best[left][right + 1]});
+      }
+    }
+    for (size_t left = 0, right = 0; left < before.size() && right < after.size();) {
+      if (best[left][right] == if_paired(left, right)) {
+        pair(*before[left++], *after[right++], pairs);
+      } else {
+        ++(best[left][right] == best[left + 1][right] ? left : right);
+      }
+    }
+  }
+
   void pair_up(std::vector<SitePair>& pairs) const {
+    align(pairs);
     // Among very many, a site is compared only with those near its own place.
     const size_t reach = std::max<size_t>(200'000 / std::max<size_t>(before.size(), 1), 1);
     std::vector<std::tuple<int, size_t, uint32_t, uint32_t>> candidates;
@@ -88,11 +116,9 @@ struct AlikeSites {
     }
     std::ranges::sort(candidates);
     for (const auto& [unlikeness, distance, left, right] : candidates) {
-      OwnSite& old = *before[left];
-      OwnSite& now = *after[right];
-      if (old.is_paired || now.is_paired) continue;
-      old.is_paired = now.is_paired = true;
-      pairs.push_back({old.site, now.site, old.figures.at_peak, now.figures.at_peak});
+      if (!before[left]->is_paired && !after[right]->is_paired) {
+        pair(*before[left], *after[right], pairs);
+      }
     }
   }
 };
