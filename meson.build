@@ -72,7 +72,8 @@ subdir('shim')
 
 vramshim_library = shared_library('vramshim', shim_sources,
   link_with: [pool_library, tracker_library, base_library],
-  dependencies: [base, cuda_headers, hip_headers],
+  dependencies: [base, json, cuda_headers, hip_headers],
+  cpp_args: '-DJSON_NO_IO',
   gnu_symbol_visibility: 'inlineshidden',
   override_options: as_one_unit,
   link_args: [

@@ -12,6 +12,7 @@ using Nanoseconds = int64_t;
 constexpr Nanoseconds microsecond = 1000;
 constexpr Nanoseconds millisecond = 1000 * microsecond;
 constexpr Nanoseconds second = 1000 * millisecond;
+constexpr Nanoseconds for_ever = INT64_MAX;
 
 inline Nanoseconds to_nanoseconds(timespec time) { return time.tv_sec * second + time.tv_nsec; }
 inline timespec to_timespec(Nanoseconds time) { return {time / second, time % second}; }

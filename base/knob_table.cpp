@@ -129,6 +129,14 @@ bool parse_fill(std::string_view text, Knobs& knobs) {
   return choose(text, knobs.fill, {{"none", none}, {"zero", zero}, {"poison", poison}});
 }
 
+bool parse_check(std::string_view text, Knobs& knobs) {
+  if (bool on = false; means_none(text) || parse_switch(text, on)) {
+    knobs.check = on ? Check::on : Check::off;
+    return true;
+  }
+  return choose(text, knobs.check, {{"leaks", Check::with_leaks}});
+}
+
 // A depth of 1 would show next to nothing, so 1 means "on".
 bool parse_stacks(std::string_view text, Knobs& knobs) {
   if (bool on = false; means_none(text) || parse_switch(text, on)) {
@@ -245,6 +253,8 @@ constexpr std::array table{
              parse_trace},
     KnobSpec{"TRACE_LIMIT", "none or a size of 1MiB or more (200MiB)",
              "Most that a trace takes on disk; older events are then summed up", parse_trace_limit},
+    KnobSpec{"CHECK", "off, on or leaks",
+             "Find overruns, writes after a free and bad frees; and leaks too", parse_check},
     KnobSpec{"SIGNAL", "none, USR1, USR2, HUP, QUIT, URG, PWR or RTMIN+N",
              "A signal that prints the summary so far", parse_signal},
     KnobSpec{"GROUP", "none, a name (up to 64 letters, digits and . _ - + @ :) or a path",

@@ -162,9 +162,12 @@ KnobReading read_knobs(const char* const* environment) {
     }
     if (lowercase(variable.substr(0, knob_prefix.size())) != any_case_prefix) continue;
     if (variable == warned_variable) reading.warned = entry.substr(equals + 1);
+    if (variable == check_patterns_variable)
+      reading.knobs.check_patterns = entry.substr(equals + 1);
     seen[variable] = value;
-    constexpr std::array not_knobs{warned_variable, run_start_variable, run_limit_variable,
-                                   run_devices_variable, run_home_variable};
+    constexpr std::array not_knobs{
+        warned_variable,   run_start_variable,      run_limit_variable,   run_devices_variable,
+        run_home_variable, check_patterns_variable, check_faults_variable};
     if (std::ranges::count(not_knobs, variable) > 0) continue;
 
     const auto knob = std::ranges::find(knob_table(), variable, &KnobSpec::variable);
@@ -176,6 +179,10 @@ KnobReading read_knobs(const char* const* environment) {
   }
   read_limit_as_typed(seen, reading.knobs.limit);
   reading.knobs.group_home = seen[run_home_variable];
+  reading.knobs.check_faults_path = seen[check_faults_variable];
+  if (reading.knobs.check != Check::off && reading.knobs.stack_depth == 0) {
+    reading.knobs.stack_depth = usual_stack_depth;
+  }
   if (!reading.sources.contains("LIMIT")) adopt_hami_caps(hami_settings, reading);
   settle_pool_mode(reading);
   return reading;

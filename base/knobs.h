@@ -16,6 +16,7 @@ enum class LogLevel { off, warn, info, debug };
 enum class PoolMode { blocks, arena, off };
 enum class StatsTarget { automatic, standard_error, off, file };
 enum class Fill { none, zero, poison };
+enum class Check { off, on, with_leaks };
 
 constexpr int usual_stack_depth = 64;
 constexpr int most_stack_depth = 256;
@@ -58,6 +59,9 @@ struct Knobs {
   int stack_depth = 0;
   std::string trace_path;
   size_t trace_limit = unlimited;
+  Check check = Check::off;
+  std::string check_patterns;     // the value of `check_patterns_variable`
+  std::string check_faults_path;  // and of `check_faults_variable`
   int summary_signal = 0;
   std::string group;  // a name, or with a '/' in it a path
   bool group_is_malformed = false;
@@ -93,6 +97,9 @@ constexpr const char* warned_variable = "VRAMSHIM_WARNED";
 constexpr const char* run_limit_variable = "VRAMSHIM_RUN_LIMIT";
 constexpr const char* run_devices_variable = "VRAMSHIM_RUN_DEVICES";
 constexpr const char* run_home_variable = "VRAMSHIM_RUN_HOME";
+// From `vramshim check`: the patterns to suppress, one a line, and the file to add each fault to.
+constexpr const char* check_patterns_variable = "VRAMSHIM_RUN_PATTERNS";
+constexpr const char* check_faults_variable = "VRAMSHIM_RUN_FAULTS";
 
 std::span<const KnobSpec> knob_table();
 const KnobSpec& knob_named(std::string_view name);  // which must be in the table

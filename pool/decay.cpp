@@ -180,6 +180,10 @@ size_t reclaim_for_group(Pool& pool, Context* device, size_t bytes) {
   while (given_back() - before < bytes && now() < stop_evicting) {
     bool has_pending = false;
     if (evict_one_for_group(pool, bytes == unlimited, has_pending)) continue;
+    if (pool.release_withheld(std::max<Nanoseconds>(stop_waiting - now(), 0))) {
+      may_trim_vendor = device != nullptr && pool.account.ledger.vendor_reserved() > 0;
+      continue;
+    }
     if (std::exchange(may_trim_vendor, false)) {
       if (const CaptureGate::Pass pass; pass) {
         device->trim_vendor_pools(false);

@@ -229,6 +229,8 @@ void trim(Pool& pool, Context& waited_for) try {
 }
 
 size_t release(Pool& pool, std::optional<StreamScope> only) {
+  while (pool.release_withheld()) {
+  }
   PoolLock lock(pool);
   const Horizon horizon = pool.horizon();
   std::optional<Stall> stall;

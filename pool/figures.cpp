@@ -38,8 +38,8 @@ size_t free_under_cap(Pool& pool, Context& context, size_t device_free) {
   pool.device_free.sample(device_free, pool.policy.clock());
   // What the program is told that its pool has reserved is not free as well.
   pool.deal_quotas();
-  const size_t cached =
-      account.totals().cached - (pool.stream_ordered.reserved - pool.stream_ordered.used);
+  const size_t cached = account.totals().cached + account.stats.withheld -
+                        (pool.stream_ordered.reserved - pool.stream_ordered.used);
   const size_t cached_by_peers = membership == nullptr ? 0 : membership->peers().cached;
   return std::min({plus_or_max(device_free + cached, cached_by_peers),
                    account.ledger.reported_room(cached), account.device.total_bytes});

@@ -39,6 +39,7 @@ class Free {
     if (pool_.is_switched_off() && claim_.kind == Kind::device && !claim_.has(piece))
       return by_driver();
 
+    if (call_.is_idle) return cache_behind({});
     const bool is_ordered = claim_.kind == Kind::stream_ordered;
     if (call_.stream != nullptr && (is_ordered || !quirks.every_free_waits)) return on_stream();
     const bool may_skip_wait = (is_ordered && !quirks.every_free_waits) || !pool_.policy.free_waits;
@@ -190,7 +191,11 @@ class Free {
       return status;
     }
     fence.poll();
-    if (!cover_other_contexts(fence)) return by_driver();
+    return cover_other_contexts(fence) ? cache_behind(std::move(fence)) : by_driver();
+  }
+
+  // Its own context's work is done, or is in the fence.
+  Status cache_behind(Fence fence) {
     const bool is_releasable = !claim_.has(piece) && !is_used_elsewhere_;
     if (is_releasable && !fence.is_empty() && !may_hold_back()) return by_driver(Miss::evicted);
     add_stream_uses(fence, &owner_);

@@ -12,6 +12,7 @@ struct FreeCall {
   bool is_for_pinned = false;
   const Stream* stream = nullptr;
   bool wait_failed = false;  // already, on the fast path
+  bool is_idle = false;      // the caller has seen the end of all work that used it
 };
 
 // Each ends a claim on a live block, even if host memory is out. `address` is as the program gave

@@ -9,8 +9,10 @@ BlockInfo info_of(Block& block, Address address) {
           .context = block.block_pool->context,
           .base = block.base,
           .requested = block.requested,
+          .size = block.size,
           .serial = block.serial,
           .stream = block.stream,
+          .stack = block.has(profiled) ? StackId{block.stack} : no_stack,
           .kind = block.kind,
           .traits = block.traits,
           .is_live = block.state == State::live && address - block.base < block.requested};

@@ -13,8 +13,10 @@ struct BlockInfo {
   Context* context = nullptr;
   Address base = 0;
   size_t requested = 0;
+  size_t size = 0;  // as charged
   uint64_t serial = 0;
   StreamId stream = default_stream;
+  StackId stack = no_stack;
   Kind kind = Kind::device;
   uint8_t traits = 0;
   bool is_live = false;  // and the address is within what the program asked for

@@ -8,6 +8,8 @@
 
 namespace vramshim {
 
+class Pool;
+
 // How long other processes are given to free their idle blocks.
 constexpr Nanoseconds longest_appeal = 900 * millisecond;
 
@@ -33,6 +35,8 @@ struct Policy {
   bool (*ask_other_processes)(const DeviceIdentity&, Nanoseconds deadline,
                               FunctionRef<size_t()> shortfall) = nullptr;
   bool (*caller_will_ask_again)(const Request&) = nullptr;
+  // Has the layer above free the blocks that the program is done with. False if there were none.
+  bool (*release_withheld)(Pool&, Nanoseconds patience) = nullptr;
 };
 
 inline Policy policy_for(const Knobs& knobs, const DeviceIdentity& device, Rounding rounding) {

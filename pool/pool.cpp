@@ -113,11 +113,14 @@ Pool::ContextEnding::~ContextEnding() {
 }
 
 size_t Pool::charge_for(const Request& request) const {
-  if (request.kind == Kind::vendor_pool && !request.vendor_pool_hides_rounding)
-    return request.bytes;
+  return charge_for(request.kind, request.bytes, request.vendor_pool_hides_rounding);
+}
+
+size_t Pool::charge_for(Kind kind, size_t bytes, bool vendor_pool_hides_rounding) const {
+  if (kind == Kind::vendor_pool && !vendor_pool_hides_rounding) return bytes;
   // These do not come from the blocks that a runtime shares out.
-  const bool is_apart = request.kind == Kind::vmm || request.kind == Kind::managed;
-  return (is_apart ? policy.rounding.of_requests() : policy.rounding).up(request.bytes);
+  const bool is_apart = kind == Kind::vmm || kind == Kind::managed;
+  return (is_apart ? policy.rounding.of_requests() : policy.rounding).up(bytes);
 }
 
 size_t Pool::resident() const {

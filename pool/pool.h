@@ -104,7 +104,13 @@ class Pool {
   // While one lives, the fast path makes no driver call but a wait.
   class ContextEnding;
 
+  // It may wait for the device until `patience` is up.
+  bool release_withheld(Nanoseconds patience = for_ever) UNDER_NO_LOCK {
+    return account.stats.withheld > 0 && policy.release_withheld(*this, patience);
+  }
+
   size_t charge_for(const Request& request) const;
+  size_t charge_for(Kind kind, size_t bytes, bool vendor_pool_hides_rounding = false) const;
   void charge(size_t size, Kind kind) UNDER_POOL_LOCK {
     account.ledger.commit(size);
     if (kind != Kind::managed) device_free.take(size);

@@ -97,7 +97,7 @@ int on_allocation(const void* pointer, FunctionRef<Status(int, const BlockInfo&)
     for (const int api : {VRAMSHIM_CUDA, VRAMSHIM_HIP}) {
       Vendor* vendor = vendor_for(api);
       const BlockInfo block =
-          vendor == nullptr ? BlockInfo{} : look_up(vendor->addresses, to_address(pointer));
+          vendor == nullptr ? BlockInfo{} : route->look_up(*vendor, to_address(pointer), 0);
       if (block.is_live) return call(api, block);
     }
     return invalid_value;
@@ -183,13 +183,13 @@ int vramshim_scope_allocate(vramshim_scope* scope, size_t bytes, void** pointer)
     if (bytes == 0) return success;
     Vendor& vendor = scope->vendor;
     AllocResult result;
-    const Status status = allocate_on_stream(
+    const Status status = route->allocate_on_stream(
         vendor, {.bytes = bytes, .stream = scope->stream, .prefers_our_pool = true}, result,
         [&](size_t size, AllocResult& made) {
           return vendor.allocate_async(size, scope->stream, made.base);
         });
     if (status != success) return status;
-    scope->allocations.push_back(look_up(vendor.addresses, result.base));
+    scope->allocations.push_back(route->look_up(vendor, result.base, 0));
     scope->allocations.back().base = result.base;
     *pointer = from_address<void*>(result.base);
     return success;
@@ -205,16 +205,22 @@ int vramshim_scope_end(vramshim_scope* scope) {
     // In reverse, so that the next scope gets the same blocks in the same order.
     for (size_t left = scope->allocations.size(); left > 0; --left) {
       const BlockInfo& then = scope->allocations[left - 1];
-      const BlockInfo now = look_up(vendor.addresses, then.base);
+      const BlockInfo now = route->look_up(vendor, then.base, 0);
       // If the program freed it, the address may be another allocation's by now.
       if (then && !(now.is_live && now.cache == then.cache && now.serial == then.serial)) continue;
       const Status status =
-          vendor.free_memory(then.base, {.stream = &scope->stream},
-                             [&](Address base) { return vendor.free_async(base, scope->stream); });
+          route->free(vendor, then.base, {.stream = &scope->stream},
+                      [&](Address base) { return vendor.free_async(base, scope->stream); });
       if (status != success) result = status;
     }
     return result;
   });
+}
+
+int vramshim_check_now(void) {
+  std::optional<size_t> faults;
+  api_call([&] { return faults = route->examine(for_ever), success; });
+  return faults ? static_cast<int>(*faults) : -1;
 }
 
 int vramshim_suballocator_open(int api, int device, const char* name,

@@ -1,6 +1,7 @@
 shim_sources = files('c_api.cpp', 'dlsym.cpp', 'library_start.cpp', 'sanitizers.cpp', 'variables.cpp')
 shim_sources += files('profiling/pytorch.cpp', 'profiling/ranges.cpp')
 subdir('core')
+subdir('check')
 if cuda_headers.found()
   shim_sources += files(
     'cuda/context_hooks.cpp',

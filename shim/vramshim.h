@@ -81,6 +81,11 @@ int vramshim_scope_begin(int api, void* stream, vramshim_scope** scope);
 int vramshim_scope_allocate(vramshim_scope* scope, size_t bytes, void** pointer);
 int vramshim_scope_end(vramshim_scope* scope);
 
+/* Under `vramshim check`: waits for the devices, examines every live and quarantined block, and
+ * reports what is new. Unlike the other functions it returns the number of blocks that were newly
+ * found damaged, or -1 if the check is off. */
+int vramshim_check_now(void);
+
 /* For an allocator of the program's own, which takes segments from the vendor and cuts them into
  * pieces. Reports then name the holders of the pieces, and show the rest of the segments as idle.
  * The same name and device give the same handle, which lasts as long as the process. There is room

@@ -77,6 +77,7 @@ struct Stats {
   Counter own_cap;
   Suballocated pytorch;
   Suballocated other_suballocators;
+  Counter withheld;  // of the used bytes, what the program has freed and the checker still holds
   std::array<Usage, thread_slots> usage;
 
   std::span<const Usage> cache_usage() const {

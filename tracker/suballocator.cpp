@@ -113,6 +113,17 @@ StackId stack_of_request(Account& account, Kind kind, bool is_profiled) {
   return owner != nullptr ? owner->segment_stack : stack;
 }
 
+void note_graph_allocation(Account& account, Address address, size_t bytes) {
+  if (role_of(capture_stack({Role::direct})) != Role::direct) return;
+  Suballocator::named(account, pytorch_name)->add_piece(address, bytes);
+}
+
+void note_graph_free(Account& account, Address address) {
+  if (account.pieces_made > 0 && account.stats.pytorch.segments == 0) {
+    Suballocator::named(account, pytorch_name)->remove_piece(address);
+  }
+}
+
 void note_segment_begun(Account& account, const Allocation& block) {
   if (role_of(block.stack) != Role::segment) return;
   usage_of(account, stack_numbered(block.stack).owner).segments.add_shared(block.requested);

@@ -55,6 +55,11 @@ class Suballocator {
 // Who asks, for the block to remember. Without the profiler only a segment has a stack.
 StackId stack_of_request(Account& account, Kind kind, bool is_profiled);
 
+// With PyTorch's async backend, a tensor that is made during a capture is a graph's memory, and so
+// has no block. These show it as a piece.
+void note_graph_allocation(Account& account, Address address, size_t bytes);
+void note_graph_free(Account& account, Address address);
+
 // For every block with a stack, under its cache's lock. They do nothing unless it is a segment.
 void note_segment_begun(Account& account, const Allocation& block);
 void note_segment_ended(Account& account, const Allocation& block, Ending ending);

@@ -1,14 +1,12 @@
 #include "cli/report/suppressions.h"
 
 #include <fmt/core.h>
-#include <fnmatch.h>
 #include <iconv.h>
 
 #include <cstring>
 #include <fstream>
 
 #include "cli/command.h"
-#include "tracker/stacks/function_names.h"
 
 namespace vramshim::report {
 namespace {
@@ -29,20 +27,6 @@ std::optional<std::string> as_utf8(std::string bytes) {
   iconv_close(converter);
   text.resize(text.size() - room);
   return unread == 0 ? std::optional(text) : std::nullopt;
-}
-
-// Only * is special, as for LeakSanitizer: names are full of brackets.
-std::string wildcards_for(std::string_view pattern) {
-  const bool is_at_start = pattern.starts_with('^');
-  const bool is_at_end = pattern.ends_with('$');
-  pattern = pattern.substr(is_at_start ? 1 : 0);
-  pattern.remove_suffix(is_at_end ? 1 : 0);
-  std::string wildcards = is_at_start ? "" : "*";
-  for (const char letter : pattern) {
-    if (std::strchr("?[\\", letter) != nullptr) wildcards += '\\';
-    wildcards += letter;
-  }
-  return is_at_end ? wildcards : wildcards + "*";
 }
 
 std::string_view trimmed(std::string_view line) {
@@ -94,24 +78,15 @@ void Suppressions::read(const std::string& path) {
     if (pattern.find_first_not_of("*^$") == pattern.npos) {
       throw refuse(fmt::format("has '{}' on line {}, which would match every site", line, number));
     }
-    patterns_.push_back({std::string(pattern), wildcards_for(pattern)});
+    patterns_.push_back({Pattern(pattern)});
   }
 }
 
 bool Suppressions::match(const Profile::Location& location) {
-  const std::array names{location.function, short_name(location.function), location.library,
-                         location.file, source_phrase(location.file, location.line)};
   bool found = false;
-  for (Pattern& pattern : patterns_) {
-    // Or file.py:1 would stand for line 12 too.
-    const size_t number = pattern.text.find_last_not_of("0123456789");
-    const bool names_line = number < pattern.text.size() - 1 && pattern.text[number] == ':';
-    const std::string wildcards =
-        names_line ? pattern.wildcards.substr(0, pattern.wildcards.size() - 1) : pattern.wildcards;
-    if (std::ranges::any_of(names, [&](const std::string& name) {
-          return fnmatch(wildcards.c_str(), name.c_str(), 0) == 0;
-        })) {
-      found = pattern.is_used = true;
+  for (auto& [pattern, is_used] : patterns_) {
+    if (pattern.matches(location.function, location.library, location.file, location.line)) {
+      found = is_used = true;
     }
   }
   return found;
@@ -131,8 +106,8 @@ bool Suppressions::match(const Profile& profile, uint32_t site) {
 
 std::vector<std::string> Suppressions::unused() const {
   std::vector<std::string> texts;
-  for (const Pattern& pattern : patterns_) {
-    if (!pattern.is_used) texts.push_back(pattern.text);
+  for (const auto& [pattern, is_used] : patterns_) {
+    if (!is_used) texts.push_back(pattern.text());
   }
   return texts;
 }

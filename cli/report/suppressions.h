@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/report/profile.h"
+#include "tracker/stacks/patterns.h"
 
 namespace vramshim::report {
 
@@ -17,16 +18,15 @@ class Suppressions {
   std::vector<std::string> unused() const;
 
  private:
-  struct Pattern {
-    std::string text;
-    std::string wildcards;
+  struct Line {
+    Pattern pattern;
     bool is_used = false;
   };
 
   void read(const std::string& path);
   bool match(const Profile::Location& location);
 
-  std::vector<Pattern> patterns_;
+  std::vector<Line> patterns_;
   std::vector<std::optional<bool>> by_location_;
 };
 

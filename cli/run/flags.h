@@ -1,4 +1,4 @@
-// The flags of `vramshim run` and `vramshim record`.
+// The flags of `vramshim run`, `record` and `check`.
 #pragma once
 
 #include <CLI/CLI.hpp>
@@ -9,7 +9,8 @@ namespace vramshim {
 
 // What follows "--" is the program's, whatever it looks like, so the parser must not see it.
 inline std::vector<std::string> take_program(std::vector<std::string>& words) {
-  if (words.empty() || (words.front() != "run" && words.front() != "record")) return {};
+  constexpr std::array launchers{"run", "record", "check"};
+  if (words.empty() || std::ranges::count(launchers, words.front()) == 0) return {};
   const auto separator = std::ranges::find(words, "--");
   std::vector<std::string> taken(separator, words.end());
   words.erase(separator, words.end());
@@ -87,6 +88,21 @@ inline void add_run_commands(CLI::App& app, const std::vector<std::string>& take
                   "grew the cache. PyTorch's is always left on");
   describe_launch(record, options, taken, record_program, "vramshim record -- python train.py");
   record.get_option("--output")->excludes("--trace");
+
+  CLI::App& check = *app.add_subcommand(
+      "check", "Run a program, and find overruns, writes after a free and bad frees");
+  check.add_flag("--leaks", options->leaks, "Also report what was never freed");
+  check.add_option("--json", options->json, "Write the faults of the whole job here")
+      ->type_name("FILE");
+  check
+      .add_option("--suppress", options->suppressions,
+                  "Patterns, one a line, for sites whose faults are left out")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  check.add_flag("--keep-caches", options->keep_caches,
+                 "Leave PyTorch's, JAX's and numba's caches on, as PyTorch's graphs need. Faults\n"
+                 "inside those caches are then not found");
+  describe_launch(check, options, taken, check_program, "vramshim check --leaks -- ctest");
 }
 
 }  // namespace vramshim

@@ -1,7 +1,9 @@
 command_libraries += static_library('run',
   files(
+    'check.cpp',
     'descriptors.cpp',
     'environment.cpp',
+    'framework_caches.cpp',
     'job.cpp',
     'job_group.cpp',
     'job_socket.cpp',

@@ -1,9 +1,7 @@
-#include <dlfcn.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <filesystem>
 
@@ -11,6 +9,7 @@
 #include "base/wording.h"
 #include "cli/report/keep_sources.h"
 #include "cli/run/environment.h"
+#include "cli/run/framework_caches.h"
 #include "cli/run/job.h"
 #include "cli/run/program.h"
 #include "cli/run/trace_files.h"
@@ -33,27 +32,6 @@ void ask_for_stacks_and_trace(RunOptions& options) {
     // With our PID, all files of this run begin alike, and no other run's do.
     options.knobs.try_emplace("TRACE", fmt::format("vramshim.{}.trace", getpid()));
   }
-}
-
-// JAX's "platform" allocator has a cache of its own, at least in 0.10. With "cuda_async" each array
-// is one call to the driver, but JAX has that allocator only for CUDA.
-const char* uncached_jax_allocator() {
-  return dlopen("libcuda.so.1", RTLD_LAZY) != nullptr ? "cuda_async" : "platform";
-}
-
-// Returns the variables that it set.
-std::vector<std::string> switch_off_framework_caches() {
-  const std::array<std::pair<const char*, const char*>, 3> switches{
-      {{"XLA_PYTHON_CLIENT_ALLOCATOR", uncached_jax_allocator()},
-       {"XLA_PYTHON_CLIENT_PREALLOCATE", "false"},
-       {"NUMBA_CUDA_MAX_PENDING_DEALLOCS_COUNT", "0"}}};
-  std::vector<std::string> changed;
-  for (const auto& [variable, value] : switches) {
-    if (std::getenv(variable) != nullptr) continue;
-    setenv(variable, value, 1);
-    changed.push_back(fmt::format("{}={}", variable, value));
-  }
-  return changed;
 }
 
 void say_what_to_run(const std::vector<std::string>& traces, const std::string& folder) {
@@ -86,7 +64,7 @@ void record_program(RunOptions options) {
   std::error_code gone;
   const std::string folder = std::filesystem::current_path(gone) / "";
   const auto changed =
-      options.keep_caches ? std::vector<std::string>() : switch_off_framework_caches();
+      options.keep_caches ? std::vector<std::string>() : switch_off_framework_caches(false);
 
   const int status = run_job(options, knobs);
   const std::vector<std::string> written = traces.written();

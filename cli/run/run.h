@@ -1,4 +1,4 @@
-// `vramshim run` and `vramshim record`.
+// `vramshim run`, `record` and `check`.
 #pragma once
 
 #include <map>
@@ -17,13 +17,19 @@ struct RunOptions {
   bool per_process = false;
   std::vector<std::string> command;
 
-  // Only for `record`.
-  std::optional<std::string> output;
-  bool keep_caches = false;
+  bool keep_caches = false;           // for `record` and `check`
+  std::optional<std::string> output;  // for `record`
+
+  // For `check`.
+  bool leaks = false;
+  std::optional<std::string> json;
+  std::vector<std::string> suppressions;
 };
 
 // Both end as the program does.
 [[noreturn]] void run_program(RunOptions options);
 [[noreturn]] void record_program(RunOptions options);
+// So does this one, unless the program succeeds with a fault.
+[[noreturn]] void check_program(RunOptions options);
 
 }  // namespace vramshim

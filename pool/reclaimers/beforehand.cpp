@@ -21,7 +21,8 @@ bool make_room_beforehand(Pool& pool, const Request& request, size_t bytes) {
     if (!pool.device_free.is_due(pool.policy.clock()) &&
         pool.device_room() >= plus_or_max(wanted, doubt))
       return true;
-    if (!is_only_chance && pool.evicting + account.totals().cached == 0 && cached_by_peers() == 0)
+    if (!is_only_chance && pool.evicting + account.totals().cached + account.stats.withheld == 0 &&
+        cached_by_peers() == 0)
       return true;
   }
 
@@ -42,6 +43,9 @@ bool make_room_beforehand(Pool& pool, const Request& request, size_t bytes) {
   };
   if (!is_short()) return true;
   if (CachedBlocks()(attempt) == success && !is_short()) return true;
+  while (room < bytes && pool.release_withheld() && is_short()) {
+    if (CachedBlocks()(attempt) == success) is_short();
+  }
   if (const size_t cached = cached_by_peers(); cached > 0 && room + cached >= bytes) {
     attempt.device_shortfall = std::min(attempt.device_shortfall, cached);
     if (GroupPeers()(attempt) == success) is_short();

@@ -42,6 +42,16 @@ struct CachedBlocks {
   Status operator()(Attempt& attempt) UNDER_NO_LOCK;
 };
 
+// Gets back the blocks that the checker holds in quarantine.
+struct WithheldBlocks {
+  int rounds = 0;
+  Status operator()(Attempt& attempt) UNDER_NO_LOCK {
+    if (++rounds > most_rounds || !attempt.pool.release_withheld()) return out_of_memory;
+    attempt.vendor = {};  // the vendor's pools have more to give now
+    return success;
+  }
+};
+
 // Cuts a piece although a capture is open: the chunks may fill the cap, and cannot be given back.
 struct ArenaDuringCapture {
   Status operator()(Attempt& attempt) const UNDER_NO_LOCK;
@@ -82,8 +92,8 @@ class Reclaimers {
   }
 
  private:
-  std::tuple<DropExtra, DeadMembers, CollidingPeer, CachedBlocks, ArenaDuringCapture,
-             VendorPoolTrim, GroupPeers, OtherProcesses, ExactSize>
+  std::tuple<DropExtra, DeadMembers, CollidingPeer, CachedBlocks, WithheldBlocks,
+             ArenaDuringCapture, VendorPoolTrim, GroupPeers, OtherProcesses, ExactSize>
       in_order_;
 };
 

@@ -72,7 +72,12 @@ Status allocate_from_vendor_pool(DeviceContext& context, const StreamAllocArgs& 
     result.bytes = args.bytes;
     return vendor_call(args.bytes, result);
   };
-  if (is_graph_node || pool == nullptr) return pass_through();
+  if (is_graph_node || pool == nullptr) {
+    const Status status = pass_through();
+    if (status == success)
+      note_graph_allocation(context.device.pool.account, result.base, args.bytes);
+    return status;
+  }
 
   Request request{&context.device.lasting,
                   Kind::vendor_pool,

@@ -8,7 +8,7 @@
 #include "shim/core/process.h"
 #include "shim/core/reclaim.h"
 #include "shim/core/retries.h"
-#include "shim/core/vendor.h"
+#include "shim/core/route.h"
 #include "shim/core/watchdog.h"
 
 namespace vramshim {
@@ -23,6 +23,9 @@ Pool make_pool(AddressMap& addresses, const DeviceIdentity& identity, Rounding r
     return ask_other_processes(bit_of(device), deadline, shortfall);
   };
   policy.caller_will_ask_again = caller_will_ask_again;
+  policy.release_withheld = [](Pool& pool, Nanoseconds patience) {
+    return route->release_withheld(pool, patience);
+  };
   return {addresses, identity, limits.own_cap, policy, limits.membership};
 }
 
@@ -201,17 +204,29 @@ void DeviceContext::trim_vendor_pools(bool on_host) {
 
 size_t DeviceContext::overhead() { return overhead_of(device); }
 
-Status DeviceContext::run_on_private_stream(FunctionRef<Status(void*)> queue) {
+Status DeviceContext::with_private_stream(FunctionRef<Status(void*)> call) {
   return vendor.within(*this, [&] {
     return vendor.relaxed([&] {
       Lock creating(private_stream_mutex_);
-      Status status =
+      const Status status =
           private_stream_ != nullptr ? success : vendor.create_private_stream(private_stream_);
       void* stream = private_stream_;
       creating.unlock();
-      if (status == success) status = queue(stream);
-      return status == success ? vendor.wait_for_stream(stream) : status;
+      return status == success ? call(stream) : status;
     });
+  });
+}
+
+Status DeviceContext::run_on_private_stream(FunctionRef<Status(void*)> queue) {
+  return with_private_stream([&](void* stream) {
+    const Status queued = queue(stream);
+    Fence fence;
+    if (wait_may_end_early()) fence.add_stream(*this, stream);
+    const Status status = vendor.wait_for_stream(stream);
+    while (status == success && fence.stuck_on() == nullptr && !fence.poll()) {
+      sleep_for(20 * microsecond);
+    }
+    return queued != success ? queued : status;
   });
 }
 

@@ -50,6 +50,10 @@ class DeviceContext : public Context {
   // In stream order; or, with no stream, before returning and without waiting for other work.
   Status fill(Address base, size_t bytes, uint8_t value, const Stream* stream);
 
+  // For a stream that nothing of the program's is ordered with. The second also waits for it.
+  Status with_private_stream(FunctionRef<Status(void* stream)> call);
+  Status run_on_private_stream(FunctionRef<Status(void* stream)> queue);
+
   // The caller is ending it.
   void mark_destroyed();
 
@@ -59,8 +63,6 @@ class DeviceContext : public Context {
   DeviceContext* usable();
   bool probe_finishes_at_once();
   bool all_streams_are_idle();
-  // Queues work on a stream that nothing of the program's is ordered with, and waits for it.
-  Status run_on_private_stream(FunctionRef<Status(void* stream)> queue);
 
   Mutex probe_mutex_;  // guards the probe, and is held for 2 ms at most
   Fence probe_ GUARDED_BY(probe_mutex_);

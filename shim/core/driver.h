@@ -19,6 +19,7 @@ class Driver {
   virtual std::optional<DeviceIdentity> describe(int device) = 0;
   virtual OtherContexts pinned_free_rule() = 0;
   virtual bool wait_may_end_early() { return false; }
+  virtual bool ordered_free_trusts_its_pointer() { return false; }
   // Whether one more fence_all_streams, to make up for that, is worth what it costs.
   virtual bool can_afford_fence(const DeviceContext& /*context*/) { return true; }
   // Whether the context is known to be idle because it has never had a stream.
@@ -49,6 +50,7 @@ class Driver {
 
   // These need the context to be current.
   virtual Status allocate(size_t bytes, Address& base) = 0;
+  virtual Status allocate_pinned(size_t bytes, Address& base) = 0;
   virtual Status free(Address base, bool is_pinned) = 0;
   virtual Status synchronize() = 0;
   virtual Status memory(DeviceMemory& memory) = 0;
@@ -56,6 +58,7 @@ class Driver {
   virtual bool fence_all_streams(DeviceContext& context, Fence& fence) = 0;
   virtual Status create_private_stream(void*& stream) = 0;
   virtual Status fill(Address base, size_t bytes, uint8_t value, void* stream) = 0;
+  virtual Status copy(Address to, Address from, size_t bytes, void* stream) = 0;
   virtual Status wait_for_stream(void* stream) = 0;
   virtual Status query_stream(void* stream) = 0;
 

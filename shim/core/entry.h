@@ -255,7 +255,12 @@ class Entry {
   template <auto& real, bool per_thread, class Handle>
   static Status free_async_slowly(Pointer pointer, Handle handle) {
     const Stream stream(handle, per_thread);
-    return free_pointer(Api::vendor(), pointer, {.stream = &stream}, real, handle);
+    const auto call = [&](Pointer given) {
+      const bool would_crash =
+          to_address(given) == unknown_address() && Api::vendor().ordered_free_trusts_its_pointer();
+      return would_crash ? Api::real_free(given) : real(given, handle);
+    };
+    return free_pointer(Api::vendor(), pointer, {.stream = &stream}, call);
   }
 
   static constinit inline thread_local Binding binding_;

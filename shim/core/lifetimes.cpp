@@ -4,6 +4,7 @@
 
 #include "pool/capture_gate.h"
 #include "shim/core/background.h"
+#include "shim/core/route.h"
 
 namespace vramshim {
 namespace {
@@ -98,6 +99,7 @@ Status destroy_stream(Vendor& vendor, Stream stream, Call vendor_call) {
 
 Status destroy_context(ContextLock& lock, Device* device, FunctionRef<DeviceContext*()> find,
                        Call vendor_call, FunctionRef<bool()> is_gone) {
+  if (device != nullptr) route->before_context_ends(find);
   std::optional<Pool::ContextEnding> fast_path_closed;
   if (device != nullptr) fast_path_closed.emplace(device->pool);
   const ContextLock::Ending ending(lock);

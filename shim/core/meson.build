@@ -18,6 +18,7 @@ shim_sources += files(
   'reclaim.cpp',
   'reports.cpp',
   'retries.cpp',
+  'route.cpp',
   'served_pools.cpp',
   'summary_signal.cpp',
   'vendor.cpp',

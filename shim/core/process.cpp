@@ -17,6 +17,7 @@
 #include "shim/core/helper.h"
 #include "shim/core/hook.h"
 #include "shim/core/reports.h"
+#include "shim/core/route.h"
 #include "tracker/group/membership.h"
 #include "tracker/stacks/python.h"
 #include "tracker/stacks/stacks.h"
@@ -98,6 +99,7 @@ bool start() {
       start_trace(place_of(reading->knobs.trace_path), reading->knobs.trace_limit);
     }
     fixed_reading = reading.release();
+    if (knobs().check != Check::off) route = make_checker();
     was_reached = true;
     is_active = !knobs().disable;
     return true;

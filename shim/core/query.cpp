@@ -44,7 +44,7 @@ uint64_t PointerQuery::buffer_id() const {
 }
 
 Status export_memory(Vendor& vendor, Address address, CallOn vendor_call, Call leave_error) {
-  const BlockInfo block = look_up(vendor.addresses, address, exported);
+  const BlockInfo block = route->look_up(vendor, address, exported);
   if (!block.is_live || !block.has(piece)) return call_on_live(block, address, vendor_call);
   log(LogLevel::warn,
       "cannot share a piece of the arena with another process: run without VRAMSHIM_POOL=arena, "
@@ -53,7 +53,7 @@ Status export_memory(Vendor& vendor, Address address, CallOn vendor_call, Call l
 }
 
 Status set_pointer_attribute(Vendor& vendor, Address address, CallOn vendor_call) {
-  return call_on_live(look_up(vendor.addresses, address, exported), address, vendor_call);
+  return call_on_live(route->look_up(vendor, address, exported), address, vendor_call);
 }
 
 void cap_memory_info(Vendor& vendor, size_t* free, size_t* total) {

@@ -2,7 +2,7 @@
 // device.
 #pragma once
 
-#include "shim/core/vendor.h"
+#include "shim/core/route.h"
 
 namespace vramshim {
 
@@ -16,7 +16,7 @@ enum PointerAttribute {
 class PointerQuery {
  public:
   PointerQuery(Vendor& vendor, Address address)
-      : address_(address), block_(look_up(vendor.addresses, address)) {}
+      : address_(address), block_(route->look_up(vendor, address, 0)) {}
 
   // What to ask the vendor about.
   Address address() const { return block_.must_seem_unknown() ? unknown_address() : address_; }

@@ -7,20 +7,12 @@
 
 #include "base/log.h"
 #include "base/run.h"
+#include "shim/core/route.h"
 #include "tracker/group/membership.h"
 #include "tracker/refusal.h"
 #include "tracker/summary.h"
 
 namespace vramshim {
-namespace {
-
-std::string owners_of(Accounts accounts, bool at_exit) {
-  std::string text;
-  for (const Account* account : accounts) text += owners_text(*account, at_exit);
-  return text;
-}
-
-}  // namespace
 
 ReportFile place_of(const std::string& pattern) {
   static const ReportFile* const place = [] {
@@ -37,6 +29,7 @@ void write_exit_report(const Knobs& knobs, int status) {
     return account->ledger.membership() != nullptr && account->ledger.membership()->was_erased();
   });
   if (accounts.empty()) return;
+  route->finish(accounts);
   bool refused = false;
   bool launcher_summarises = true;
   for (const Account* account : accounts) {
@@ -49,9 +42,9 @@ void write_exit_report(const Knobs& knobs, int status) {
     const bool is_elsewhere =
         knobs.stats == file ? write_summary(place_of(knobs.stats_path), accounts, this_process())
                             : knobs.stats == off || launcher_summarises;
-    write_whole(STDERR_FILENO, fatal_refusal_text(status) +
-                                   (is_elsewhere ? "" : summary_text(accounts)) +
-                                   (logs(LogLevel::warn) ? owners_of(accounts, true) : ""));
+    write_whole(STDERR_FILENO,
+                fatal_refusal_text(status) + (is_elsewhere ? "" : summary_text(accounts)) +
+                    (logs(LogLevel::warn) ? route->summary_end(accounts, true) : ""));
   }
   for (const Account* account : accounts) {
     if (const Membership* membership = account->ledger.membership()) membership->note_reported();
@@ -59,8 +52,9 @@ void write_exit_report(const Knobs& knobs, int status) {
 }
 
 void print_summary_so_far() {
+  route->examine(second);
   const std::vector<const Account*> accounts = active_accounts();
-  write_whole(STDERR_FILENO, summary_text(accounts) + owners_of(accounts, false));
+  write_whole(STDERR_FILENO, summary_text(accounts) + route->summary_end(accounts, false));
 }
 
 }  // namespace vramshim

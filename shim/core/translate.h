@@ -5,9 +5,9 @@
 #include <bit>
 #include <climits>
 
-#include "shim/core/allocate.h"
 #include "shim/core/array_size.h"
 #include "shim/core/query.h"
+#include "shim/core/route.h"
 
 namespace vramshim {
 
@@ -21,13 +21,13 @@ Pointer from_address(Address address) {
   return std::bit_cast<Pointer>(address);
 }
 
-// `route` is one of the core's allocations; `real` takes an output and a size.
+// `serve` is one of the core's allocations; `real` takes an output and a size.
 template <class Pointer>
-Status allocate_through(Pointer* output, size_t bytes, const auto& real, const auto& route) {
+Status allocate_through(Pointer* output, size_t bytes, const auto& real, const auto& serve) {
   if (output == nullptr || bytes == 0) return real(output, bytes);
   AllocResult result;
   bool was_written = false;  // with memory that may yet be taken back
-  const Status status = route(result, [&](size_t size, AllocResult& made) {
+  const Status status = serve(result, [&](size_t size, AllocResult& made) {
     const Status code = real(output, size);
     if (code == success) made.base = to_address(*output);
     was_written |= code == success;
@@ -45,7 +45,7 @@ Status allocate_through(Pointer* output, size_t bytes, const auto& real, const a
 template <class Pointer>
 Status allocate_into(Vendor& vendor, Pointer* output, const AllocArgs& args, const auto& real) {
   return allocate_through(output, args.bytes, real, [&](AllocResult& result, Obtain obtain) {
-    return allocate(vendor, args, result, obtain);
+    return route->allocate(vendor, args, result, obtain);
   });
 }
 
@@ -53,24 +53,24 @@ template <class Pointer>
 Status allocate_into(Vendor& vendor, Pointer* output, const StreamAllocArgs& args,
                      const auto& real) {
   return allocate_through(output, args.bytes, real, [&](AllocResult& result, Obtain obtain) {
-    return allocate_on_stream(vendor, args, result, obtain);
+    return route->allocate_on_stream(vendor, args, result, obtain);
   });
 }
 
-// `real` writes both outputs.
+// `real` takes the height, and writes both outputs.
 template <class Pointer>
 Status allocate_pitched(Vendor& vendor, Pointer* output, size_t* pitch, const AllocArgs& args,
-                        Call real) {
+                        FunctionRef<Status(size_t height)> real) {
   if (output == nullptr || pitch == nullptr || args.bytes == 0 || args.bytes == SIZE_MAX)
-    return real();
+    return real(args.shape.height);
   AllocResult result;
-  const Status status = allocate(vendor, args, result, [&](size_t, AllocResult& made) {
-    const Status code = real();
-    if (code == success) {
-      made = {to_address(*output), *pitch, *pitch * args.shape.height * args.shape.depth};
-    }
-    return code;
-  });
+  const Status status =
+      route->allocate_pitched(vendor, args, result, [&](size_t height, AllocResult& made) {
+        const Status code = real(height);
+        if (code == success)
+          made = {to_address(*output), *pitch, *pitch * height * args.shape.depth};
+        return code;
+      });
   if (status == success) {
     *output = from_address<Pointer>(result.base);
     *pitch = result.pitch;
@@ -102,7 +102,7 @@ inline Status register_host_memory(Vendor& vendor, void* memory, AllocArgs args,
 
 template <class Pointer>
 Status free_pointer(Vendor& vendor, Pointer pointer, FreeCall call, auto& real, auto... more) {
-  return vendor.free_memory(to_address(pointer), call, [&](Address address) {
+  return route->free(vendor, to_address(pointer), call, [&](Address address) {
     return real(from_address<Pointer>(address), more...);
   });
 }
@@ -180,6 +180,8 @@ Status note_pool_created(Vendor& vendor, Status status, const auto* pool, const 
 }
 
 inline Status destroy_pool(Vendor& vendor, void* pool, Call real) {
+  // The vendor may free the pool's memory, or wait until it has been freed.
+  for (Pool* ours : vendor.pools()) ours->release_withheld(0);
   for (VendorPools* listing : {&vendor.host_pools, &vendor.managed_pools}) {
     if (listing->has(pool)) return listing->destroy(pool, real);
   }

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "shim/core/background.h"
 #include "shim/core/process.h"
+#include "tracker/suballocator.h"
 #include "tracker/summary.h"
 
 namespace vramshim {
@@ -118,12 +119,17 @@ std::vector<Pool*> Vendor::pools() {
   return all;
 }
 
-Status Vendor::free_memory(Address address, FreeCall call, CallOn vendor_call) {
-  if (address == 0) return vendor_call(address);
+Vendor::Freed Vendor::free_memory(Address address, FreeCall call, CallOn vendor_call) {
+  if (address == 0) return {vendor_call(address), false};
   const BlockInfo block = claim(addresses, address, quirks.interior_pointer_frees);
-  if (block.is_live) return free_claimed(block, address, call, vendor_call);
-  graphs.note_free(address);
-  return vendor_call(block.must_seem_unknown() ? unknown_address() : address);
+  if (!block.is_live) {
+    graphs.note_free(address);
+    for (size_t i = 0; Pool* pool = pools_[i]; ++i) note_graph_free(pool->account, address);
+  }
+  const Status status = block.is_live
+                            ? free_claimed(block, address, call, vendor_call)
+                            : vendor_call(block.must_seem_unknown() ? unknown_address() : address);
+  return {status, status == invalid_value || (block.is_live && address != block.base)};
 }
 
 Status Vendor::free_by_handle(Kind kind, Address handle, Call vendor_call) {

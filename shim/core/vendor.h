@@ -62,7 +62,11 @@ class Vendor : public Driver {
   Device* known_device(int index);
 
   // The routes of a free. `vendor_call` is the call that the program made.
-  Status free_memory(Address address, FreeCall call, CallOn vendor_call);
+  struct Freed {
+    Status status;
+    bool is_bad;  // the vendor rejects the pointer, or takes it for the block that it lies in
+  };
+  Freed free_memory(Address address, FreeCall call, CallOn vendor_call);
   Status free_by_handle(Kind kind, Address handle, Call vendor_call);
 
  private:

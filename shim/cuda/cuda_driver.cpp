@@ -106,6 +106,13 @@ Status CudaDriver::allocate(size_t bytes, Address& base) {
   return status;
 }
 
+Status CudaDriver::allocate_pinned(size_t bytes, Address& base) {
+  void* pointer = nullptr;
+  const Status status = real_cuMemHostAlloc(&pointer, bytes, 0);
+  base = reinterpret_cast<Address>(pointer);
+  return status;
+}
+
 Status CudaDriver::free(Address base, bool is_pinned) {
   return is_pinned ? real_cuMemFreeHost(reinterpret_cast<void*>(base)) : real_cuMemFree_v2(base);
 }
@@ -143,6 +150,10 @@ Status CudaDriver::create_private_stream(void*& stream) {
 
 Status CudaDriver::fill(Address base, size_t bytes, uint8_t value, void* stream) {
   return real_cuMemsetD8Async(base, value, bytes, stream);
+}
+
+Status CudaDriver::copy(Address to, Address from, size_t bytes, void* stream) {
+  return real_cuMemcpyAsync(to, from, bytes, stream);
 }
 
 Status CudaDriver::wait_for_stream(void* stream) { return real_cuStreamSynchronize(stream); }

@@ -29,6 +29,7 @@ class CudaDriver final : public Vendor {
   Status within(DeviceContext& context, Call call) override;
   Status relaxed(Call call) override;
   Status allocate(size_t bytes, Address& base) override;
+  Status allocate_pinned(size_t bytes, Address& base) override;
   Status free(Address base, bool is_pinned) override;
   Status synchronize() override;
   Status memory(DeviceMemory& memory) override;
@@ -36,6 +37,7 @@ class CudaDriver final : public Vendor {
   bool fence_all_streams(DeviceContext& context, Fence& fence) override;
   Status create_private_stream(void*& stream) override;
   Status fill(Address base, size_t bytes, uint8_t value, void* stream) override;
+  Status copy(Address to, Address from, size_t bytes, void* stream) override;
   Status wait_for_stream(void* stream) override;
   Status query_stream(void* stream) override;
   Status query_event(void* event) override;

@@ -136,6 +136,7 @@
   CALL(cuStreamQuery, void*) \
   CALL(cuStreamSynchronize, void*) \
   CALL(cuThreadExchangeStreamCaptureMode, CUstreamCaptureMode*) \
+  CALL(cuMemcpyAsync, CUdeviceptr, CUdeviceptr, size_t, void*) \
   CALL(cuMemsetD8Async, CUdeviceptr, unsigned char, size_t, void*) \
   CALL(cuDeviceGetDefaultMemPool, void**, CUdevice) \
   CALL(cuDeviceGetMemPool, void**, CUdevice) \

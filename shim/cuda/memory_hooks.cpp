@@ -67,8 +67,10 @@ Status hook_cuMemAlloc_v2(CUdeviceptr* output, size_t bytes) {
 
 Status hook_cuMemAllocPitch_v2(CUdeviceptr* output, size_t* pitch, size_t width, size_t height,
                                unsigned element) {
-  const auto real = [&] { return real_cuMemAllocPitch_v2(output, pitch, width, height, element); };
-  if (element != 4 && element != 8 && element != 16) return real();
+  const auto real = [&](size_t rows) {
+    return real_cuMemAllocPitch_v2(output, pitch, width, rows, element);
+  };
+  if (element != 4 && element != 8 && element != 16) return real(height);
   AllocArgs args = pitched_args(driver(), width, height, 1);
   args.shape.flags = element;
   return allocate_pitched(driver(), output, pitch, args, real);

@@ -118,6 +118,7 @@
   CALL(hipStreamQuery, void*) \
   CALL(hipStreamSynchronize, void*) \
   CALL(hipThreadExchangeStreamCaptureMode, hipStreamCaptureMode*) \
+  CALL(hipMemcpyAsync, void*, const void*, size_t, hipMemcpyKind, void*) \
   CALL(hipMemsetAsync, void*, int, size_t, void*) \
   CALL(hipDeviceGetDefaultMemPool, void**, int) \
   CALL(hipDeviceGetMemPool, void**, int) \

@@ -179,6 +179,13 @@ Status HipRuntime::allocate(size_t bytes, Address& base) {
   return status;
 }
 
+Status HipRuntime::allocate_pinned(size_t bytes, Address& base) {
+  void* pointer = nullptr;
+  const Status status = quietly(real_hipHostMalloc, &pointer, bytes, 0U);
+  base = reinterpret_cast<Address>(pointer);
+  return status;
+}
+
 Status HipRuntime::free(Address base, bool is_pinned) {
   return quietly(is_pinned ? real_hipHostFree : real_hipFree, reinterpret_cast<void*>(base));
 }
@@ -218,6 +225,11 @@ Status HipRuntime::create_private_stream(void*& stream) {
 
 Status HipRuntime::fill(Address base, size_t bytes, uint8_t value, void* stream) {
   return quietly(real_hipMemsetAsync, reinterpret_cast<void*>(base), int{value}, bytes, stream);
+}
+
+Status HipRuntime::copy(Address to, Address from, size_t bytes, void* stream) {
+  return quietly(real_hipMemcpyAsync, reinterpret_cast<void*>(to), reinterpret_cast<void*>(from),
+                 bytes, hipMemcpyDefault, stream);
 }
 
 Status HipRuntime::wait_for_stream(void* stream) {

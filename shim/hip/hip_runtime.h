@@ -33,6 +33,7 @@ class HipRuntime final : public Vendor {
   OtherContexts pinned_free_rule() override;
   // Before ROCm 5.3, a wait makes a stream forget work that another thread queued meanwhile.
   bool wait_may_end_early() override { return version() < rocm_5_3; }
+  bool ordered_free_trusts_its_pointer() override { return version() < rocm_6_0; }
   bool can_afford_fence(const DeviceContext& context) override;
   bool has_never_run(const DeviceContext& context) override;
   DeviceContext* any_live_context(const Device& device) override;
@@ -43,6 +44,7 @@ class HipRuntime final : public Vendor {
   Status tentatively(Call call) override;
   void leave_out_of_memory_error() override;
   Status allocate(size_t bytes, Address& base) override;
+  Status allocate_pinned(size_t bytes, Address& base) override;
   Status free(Address base, bool is_pinned) override;
   Status synchronize() override;
   Status memory(DeviceMemory& memory) override;
@@ -50,6 +52,7 @@ class HipRuntime final : public Vendor {
   bool fence_all_streams(DeviceContext& context, Fence& fence) override;
   Status create_private_stream(void*& stream) override;
   Status fill(Address base, size_t bytes, uint8_t value, void* stream) override;
+  Status copy(Address to, Address from, size_t bytes, void* stream) override;
   Status wait_for_stream(void* stream) override;
   Status query_stream(void* stream) override;
   Status query_event(void* event) override;

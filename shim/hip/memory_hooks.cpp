@@ -71,13 +71,16 @@ Status hook_hipExtMallocWithFlags(void** output, size_t bytes, unsigned flags) {
 }
 
 Status hook_hipMallocPitch(void** output, size_t* pitch, size_t width, size_t height) {
-  return allocate_pitched(runtime(), output, pitch, pitched_args(runtime(), width, height, 1),
-                          [&] { return real_hipMallocPitch(output, pitch, width, height); });
+  return allocate_pitched(
+      runtime(), output, pitch, pitched_args(runtime(), width, height, 1),
+      [&](size_t rows) { return real_hipMallocPitch(output, pitch, width, rows); });
 }
 
 Status hook_hipMemAllocPitch(void** output, size_t* pitch, size_t width, size_t height,
                              unsigned element) {
-  const auto real = [&] { return real_hipMemAllocPitch(output, pitch, width, height, element); };
+  const auto real = [&](size_t rows) {
+    return real_hipMemAllocPitch(output, pitch, width, rows, element);
+  };
   AllocArgs args = pitched_args(runtime(), width, height, 1);
   // Only some versions check the element's size, so each size has blocks of its own.
   args.shape.flags = size_t{element} + 1;
@@ -85,9 +88,11 @@ Status hook_hipMemAllocPitch(void** output, size_t* pitch, size_t width, size_t 
 }
 
 Status hook_hipMalloc3D(hipPitchedPtr* output, hipExtent extent) {
-  const auto real = [&] { return real_hipMalloc3D(output, extent); };
+  const auto real = [&](size_t rows) {
+    return real_hipMalloc3D(output, {extent.width, rows, extent.depth});
+  };
   const AllocArgs args = pitched_args(runtime(), extent.width, extent.height, extent.depth);
-  if (output == nullptr || args.bytes == 0) return real();
+  if (output == nullptr || args.bytes == 0) return real(extent.height);
   const Status status = allocate_pitched(runtime(), &output->ptr, &output->pitch, args, real);
   if (status == success) {
     output->xsize = extent.width;

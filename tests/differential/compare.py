@@ -32,6 +32,7 @@ MODES = {
     "cap": Mode({"LIMIT": "1GiB"}, ("full-device", "oversized", "totals")),
     "profiled": Mode({"STACKS": "16"}),
     "poison": Mode({"FILL": "poison"}, ("full-device",)),  # only to save time
+    "check": Mode({"CHECK": "on"}, ("full-device",)),
     "arena": Mode({"POOL": "arena"}, _ARENA),
     "async-pool": Mode({"ASYNC": "pool"}, ("vendor-pool",)),
     "async-free": Mode({"FREE": "async"}, ("waits",)),

@@ -22,12 +22,14 @@ MODES = [
     {"POOL": "blocks", "ASYNC": "pool", "FREE": "wait", "LIMIT": "48MiB"},
     {"GROW": "4MiB", "ASYNC": "pool", "FREE": "async", "LIMIT": "48MiB"},
     {"POOL": "blocks", "ASYNC": "pool", "FREE": "wait", "STACKS": "8"},
+    {"POOL": "blocks", "ASYNC": "vendor", "CHECK": "on"},
+    {"POOL": "arena", "ASYNC": "pool", "CHECK": "on", "LIMIT": "48MiB"},
 ]
 every_mode = pytest.mark.parametrize("mode", MODES, ids=lambda mode: "-".join(mode.values()))
 
 
 def check(run):
-    assert run["left"] == 0
+    assert run["left"] == 0 and not run.said("overrun") and not run.said(" free on ")
     assert min(run["granted"], run["compared"]) > STEPS // 2
     assert min(run["refused"], run["injected"]) > 0
 

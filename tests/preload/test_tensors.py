@@ -74,6 +74,20 @@ def test_recording_changes_nothing_that_the_script_sees(pytorch, allocator):
     assert "too many live tensors" in part(text, "Recovered from a refusal")
 
 
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_a_tensor_that_is_made_in_a_graph_counts(pytorch, allocator):
+    source = """
+        kept, graph = tensor(1), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            tensor(20)
+            output = tensor(100)
+        graph.replay()
+    """
+    run = record(pytorch, source, allocator=allocator)
+    assert run.memory["peak_suballocated_bytes"] // MIB == 101
+    assert owners(run.text, "Held at the peak")[run.at("output =")] == "100 MiB"
+
+
 def test_pytorchs_own_profiler_still_gets_its_events(pytorch):
     source = """
         from torch.profiler import profile, ProfilerActivity

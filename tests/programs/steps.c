@@ -77,6 +77,10 @@ static void touch(char** word) {
   say(holds_data(buffer->pointer, buffer->bytes), "%s.works", word[0]);
 }
 
+static void poke(char** word) {
+  CHECK(gpu_write((char*)named(word[0])->pointer + number(word[1]), "", 1));
+}
+
 static void export_ipc(char** word) {
   struct gpu_ipc_handle handle;
   CHECK(gpu_ipc_export(&handle, named(word[0])->pointer));
@@ -135,6 +139,7 @@ static const struct scenario steps[] = {
     {"pairs", pairs},            // BYTES COUNT: allocations, each freed before the next
     {"tiles", tiles},        // LEAST MOST COUNT: random sizes, and the oldest goes at each refusal
     {"touch", touch},        // NAME: write and read both ends
+    {"poke", poke},          // NAME OFFSET: write one zero
     {"export", export_ipc},  // NAME
     {"info", info},          // LABEL: free and total memory, as the program sees them
     {"driver", driver},      // LABEL: the simulator's counters

@@ -1,7 +1,7 @@
 # The property program, the library and the CUDA simulator, built again under each sanitizer as
 # properties-SANITIZER. `ninja sanitizers` builds them; a plain `ninja` does not.
 sources_in = {'base': base_sources, 'tracker': tracker_sources, 'pool': pool_sources}
-foreach name, folders : {'shim': 'shim shim/core shim/cuda shim/nvml shim/profiling', 'simulator': 'tests/sim/cuda'}
+foreach name, folders : {'shim': 'shim shim/check shim/core shim/cuda shim/nvml shim/profiling', 'simulator': 'tests/sim/cuda'}
   listing = run_command('sh', '-c', 'for folder in $1; do printf "%s\\n" "$0/$folder"/*.cpp; done',
                         meson.project_source_root(), folders, check: true)
   sources_in += {name: files(listing.stdout().strip().split('\n'))}

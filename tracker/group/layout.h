@@ -93,7 +93,9 @@ struct GroupEntry {
     return std::max<size_t>(asked, claimed);
   }
   // What it cannot give back, and the rest.
-  size_t needed() const { return plus_or_max(stats.totals().used, overhead); }
+  size_t needed() const {
+    return plus_or_max(minus_or_zero(stats.totals().used, stats.withheld), overhead);
+  }
   size_t cached() const { return minus_or_zero(reserved, needed()); }
   size_t spare() const { return minus_or_zero(claimed, needed()); }
 };

@@ -5,6 +5,7 @@ tracker_sources += files(
   'holdings.cpp',
   'modules.cpp',
   'notebook.cpp',
+  'patterns.cpp',
   'plumbing.cpp',
   'python.cpp',
   'rows.cpp',

@@ -75,13 +75,13 @@ bool is_plumbing_function(std::string_view function) {
   const size_t after_result = function.substr(0, function.find_first_of("<(")).rfind(' ') + 1;
   function.remove_prefix(after_result);
   // A static CUDA runtime and the vendors' inline wrappers are part of the program's own file. Only
-  // their allocating calls are named: programs have functions such as cudaSetup.
+  // their calls that allocate or free are named: programs have functions such as cudaSetup.
   return function == "_start" ||
          starts_with_any(function,
                          {"cudaMalloc", "cudaHostAlloc", "cudaHostRegister", "cudaGraphLaunch",
-                          "cudart::", "__cudart", "libcudart_static_", "hipMalloc", "hipHostMalloc",
-                          "hipHostAlloc", "__libc_", "_Py", "PyEval_", "PyObject_", "ffi_call",
-                          "std::__invoke", "std::thread::_"});
+                          "cudaFree", "cudart::", "__cudart", "libcudart_static_", "hipMalloc",
+                          "hipHostMalloc", "hipHostAlloc", "__libc_", "_Py", "PyEval_", "PyObject_",
+                          "ffi_call", "std::__invoke", "std::thread::_"});
 }
 
 bool is_installed_python(std::string_view file) {
@@ -90,17 +90,22 @@ bool is_installed_python(std::string_view file) {
          has_versioned_folder(file, "/lib64/python3") || file.starts_with("<frozen ");
 }
 
+bool is_gpu_library(std::string_view path) {
+  return file_name_of(path).starts_with("libcudnn_") ||
+         is_library_among(
+             path, {"libcublas",    "libcublasLt",  "libcudnn",      "libcufft",     "libcurand",
+                    "libcusolver",  "libcusparse",  "libcusparseLt", "libcutensor",  "libnvjpeg",
+                    "libnccl",      "librccl",      "librocblas",    "librocfft",    "librocrand",
+                    "librocsolver", "librocsparse", "libhipblas",    "libhipblaslt", "libMIOpen",
+                    "libc10_cuda",  "libc10_hip"});
+}
+
 bool is_installed_binary(std::string_view path, ModuleRole role) {
   if (role != ModuleRole::library) return role != ModuleRole::program;
   // These may lie anywhere: in a conda environment, a cluster's module, the program's own tree.
-  return is_installed_path(path) || file_name_of(path).starts_with("libcudnn_") ||
-         is_library_among(
-             path,
-             {"libcublas",    "libcublasLt",   "libcudnn",     "libcufft",        "libcurand",
-              "libcusolver",  "libcusparse",   "libnccl",      "librccl",         "librocblas",
-              "librocfft",    "libhipblas",    "libhipblaslt", "libMIOpen",       "libtorch",
-              "libtorch_cpu", "libtorch_cuda", "libtorch_hip", "libtorch_python", "libc10",
-              "libc10_cuda",  "libc10_hip",    "libmpi",       "libmpich",        "libgomp"});
+  return is_installed_path(path) || is_gpu_library(path) ||
+         is_library_among(path, {"libtorch", "libtorch_cpu", "libtorch_cuda", "libtorch_hip",
+                                 "libtorch_python", "libc10", "libmpi", "libmpich", "libgomp"});
 }
 
 bool is_library_source(std::string_view file, std::string_view short_function, bool is_rust) {

@@ -44,6 +44,9 @@ bool is_plumbing_function(std::string_view function);
 // Whether a Python file came with the interpreter or a package, and so is not the user's own.
 bool is_installed_python(std::string_view file);
 
+// cuBLAS and its like, which allocate for themselves.
+bool is_gpu_library(std::string_view path);
+
 // Native code is the user's own unless its binary was installed, or its source is a library's.
 bool is_installed_binary(std::string_view path, ModuleRole role);
 bool is_library_source(std::string_view file, std::string_view short_function, bool is_rust);

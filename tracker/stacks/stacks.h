@@ -64,6 +64,17 @@ Role role_of(StackId stack);
 // Whether PyTorch's own code made the call, for a tensor or for one of its caches.
 bool is_from_pytorch(const Stack& stack);
 
+// What is not known is empty.
+struct NamedCall {
+  std::string function;
+  std::string library;
+  std::string file;
+  int line = 0;
+};
+
+// Innermost first. With `as_shown`, only the user's own, if the stack has any.
+std::vector<NamedCall> calls_of(StackId stack, bool as_shown);
+
 // Whole message lines, empty if there is nothing to say. They take none of our locks.
 std::string stack_text(StackId stack);
 std::string holders_text(std::span<const Holder> holders);

@@ -45,6 +45,27 @@ std::string place_phrase(const Frame& frame, const SourcePlace& place) {
 
 std::string frame_row(std::string_view text) { return message_line(fmt::format("      {}", text)); }
 
+bool is_wanted(const Frame& frame, bool only_own) {
+  if (frame.python != nullptr) return !only_own || !is_installed_python(frame.python->file);
+  if (frame.module == nullptr) return !only_own;
+  return only_own ? !is_installed_binary(frame.module->path, frame.module->role)
+                  : !is_plumbing(frame.module->role);
+}
+
+std::vector<SourcePlace> places_to_show(SymbolReader& symbols, const Frame& frame, bool only_own) {
+  if (const PythonLine* python = frame.python) {
+    const std::string& file = python->file;
+    return {{python->function, is_notebook_cell(file) ? cell_name(file, cell_number(file)) : file,
+             python->line}};
+  }
+  std::vector<SourcePlace> places = symbols.places_of(frame);
+  std::erase_if(places, [&](const SourcePlace& place) {
+    return is_plumbing_function(place.function) ||
+           (only_own && is_library_source(place.file, short_name(place.function), place.is_rust));
+  });
+  return places;
+}
+
 // The lines of stacks, each with a number. The user's own say why memory is held, so a stack that
 // has any shows only those.
 class FrameLines {
@@ -57,11 +78,13 @@ class FrameLines {
       std::vector<uint32_t> lines;
       bool has_looked_up = false;
       for (const Frame& frame : stack_numbered(stack).frames) {
-        if (frame.python != nullptr) {
-          add_python(*frame.python, only_own, lines);
-        } else if (is_wanted(frame, only_own)) {
-          if (!std::exchange(has_looked_up, true) && ++looked_up_ > stacks_looked_up) return {};
-          add_native(frame, only_own, lines);
+        if (!is_wanted(frame, only_own)) continue;
+        if (frame.python == nullptr && !std::exchange(has_looked_up, true) &&
+            ++looked_up_ > stacks_looked_up) {
+          return {};
+        }
+        for (const SourcePlace& place : places_to_show(symbols_, frame, only_own)) {
+          lines.push_back(number_of(place_phrase(frame, place)));
         }
       }
       if (!lines.empty()) return lines;
@@ -85,30 +108,6 @@ class FrameLines {
   }
 
  private:
-  static bool is_wanted(const Frame& frame, bool only_own) {
-    if (frame.module == nullptr) return !only_own;
-    return only_own ? !is_installed_binary(frame.module->path, frame.module->role)
-                    : !is_plumbing(frame.module->role);
-  }
-
-  void add_python(const PythonLine& python, bool only_own, std::vector<uint32_t>& lines) {
-    if (only_own && is_installed_python(python.file)) return;
-    const std::string file = is_notebook_cell(python.file)
-                                 ? cell_name(python.file, cell_number(python.file))
-                                 : python.file;
-    lines.push_back(number_of(place_phrase({}, {python.function, file, python.line})));
-  }
-
-  void add_native(const Frame& frame, bool only_own, std::vector<uint32_t>& lines) {
-    for (const SourcePlace& place : symbols_.places_of(frame)) {
-      if (is_plumbing_function(place.function) ||
-          (only_own && is_library_source(place.file, short_name(place.function), place.is_rust))) {
-        continue;
-      }
-      lines.push_back(number_of(place_phrase(frame, place)));
-    }
-  }
-
   uint32_t number_of(std::string text) {
     const auto [entry, is_new] = numbers_.try_emplace(std::move(text), texts_.size());
     if (is_new) texts_.push_back(&entry->first);
@@ -185,6 +184,26 @@ std::string with_symbols(FunctionRef<std::string(SymbolReader&)> describe) {
 }
 
 }  // namespace
+
+std::vector<NamedCall> calls_of(StackId stack, bool as_shown) {
+  std::vector<NamedCall> calls;
+  const auto add_calls = [&](SymbolReader& symbols, bool only_own) {
+    for (const Frame& frame : stack_numbered(stack).frames) {
+      if (!is_wanted(frame, only_own)) continue;
+      const std::string library(frame.module != nullptr ? file_name_of(frame.module->path) : "");
+      for (const SourcePlace& place : places_to_show(symbols, frame, only_own)) {
+        calls.push_back({place.function, library, place.file, place.line});
+      }
+    }
+  };
+  const ErrnoGuard errno_guard;
+  with_symbols([&](SymbolReader& symbols) {
+    if (as_shown) add_calls(symbols, true);
+    if (calls.empty()) add_calls(symbols, false);
+    return std::string();
+  });
+  return calls;
+}
 
 std::string stack_text(StackId stack) {
   if (stack_numbered(stack).frames.empty()) return {};

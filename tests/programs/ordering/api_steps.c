@@ -46,6 +46,8 @@ static void release(char** word) {
   note(freed, "%s.freed", word[0]);
 }
 
+static void check_now(char** word) { say(vramshim_check_now(), "%s", word[0]); }
+
 static void find(char** word) {
   vramshim_allocation found = {0};
   say(vramshim_find((char*)handle_of(word[1]) + number(word[2]), &found), "%s", word[0]);
@@ -115,6 +117,7 @@ const struct scenario api_steps[] = {
     {"scope", scope},                    // NAME STREAM
     {"scratch", scratch},                // NAME BYTES SCOPE
     {"end", end_scope},                  // SCOPE
+    {"check-now", check_now},            // LABEL
     {"bad-arguments", bad_arguments},
     {NULL, NULL},
 };

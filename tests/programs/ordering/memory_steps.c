@@ -52,6 +52,21 @@ static void free_async(char** word) {
   CHECK(gpu_free_async(handle_of(word[0]), handle_of(word[1])));
 }
 
+static void try_free(char** word) {
+  char* pointer = (char*)handle_of(word[1]) + number(word[2]);
+  say(word[3] ? gpu_free_async(pointer, handle_of(word[3])) : gpu_free(pointer), "%s", word[0]);
+}
+
+static void write_zeros(char** word) {
+  struct thing* buffer = named(word[0]);
+  char* start = (char*)buffer->handle + number(word[1]);
+  if (buffer->on_host) {
+    memset(start, 0, number(word[2]));
+  } else {
+    CHECK(gpu_fill_async(start, 0, number(word[2]), handle_of(word[3])));
+  }
+}
+
 static void set(char** word) {
   struct thing* buffer = named(word[0]);
   const int value = (int)number(word[1]);
@@ -129,6 +144,8 @@ const struct scenario memory_steps[] = {
     {"pin", pin},                    // NAME BYTES [FLAGS]
     {"free", release},               // NAME
     {"free-async", free_async},      // NAME STREAM
+    {"try-free", try_free},          // LABEL NAME OFFSET [STREAM]
+    {"write", write_zeros},          // NAME OFFSET BYTES STREAM
     {"set", set},                    // NAME VALUE STREAM
     {"copy", copy},                  // TO FROM STREAM
     {"read", read_back},             // LABEL NAME: the value of every byte, or -1 if they differ

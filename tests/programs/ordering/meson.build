@@ -6,6 +6,9 @@ foreach name, sources : {
 }
   ordering_parts += {name: static_library(name, sources, include_directories: program_include)}
 endforeach
+# Unoptimised, so that each site keeps a frame of its own.
+ordering_parts += {'faults': static_library('faults', 'faults.c', include_directories: program_include,
+                                            override_options: 'optimization=0')}
 foreach vendor, headers : vendor_headers
   if headers.found()
     ordering_parts += {vendor: static_library('ordered_' + vendor, 'ordered_' + vendor + '.c',
@@ -18,7 +21,7 @@ foreach platform, parts : platforms
   vendor = parts[0]
   common = [scenario, compiled['common/device'], compiled['common/gpu_' + vendor],
             ordering_parts[vendor]]
-  foreach name : ['ordering', 'properties']
+  foreach name : ['faults', 'ordering', 'properties']
     executable(name + '-' + platform, link_whole: common + ordering_parts[name],
                dependencies: [parts[1], threads, dl])
   endforeach

@@ -15,6 +15,7 @@
 #pragma weak vramshim_scope_begin
 #pragma weak vramshim_scope_allocate
 #pragma weak vramshim_scope_end
+#pragma weak vramshim_check_now
 
 #define GPU_PER_THREAD_STREAM ((gpu_stream)2)
 

@@ -112,7 +112,7 @@ static void run_step(char** word) {
 }
 
 int main(int argc, char** argv) {
-  static char* words[2048][MOST_WORDS];  // kept, since things are named by them
+  static char* words[4096][MOST_WORDS];  // kept, since things are named by them
   REQUIRE((size_t)argc < COUNT(words));
   start_device(0);
   for (int i = 1; i < argc; i++) {

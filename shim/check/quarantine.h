@@ -1,0 +1,65 @@
+// One device's freed blocks. Each waits for the work that was queued before its free, has its guard
+// read, and then lies poisoned until newer ones push it out.
+#pragma once
+
+#include <list>
+
+#include "shim/check/inspector.h"
+#include "shim/check/registry.h"
+
+namespace vramshim::check {
+
+// Call its methods under no lock. They add what they find to `faults`, for the caller to report.
+class Quarantine {
+ public:
+  Quarantine(Device& device, Registry& registry) : device(device), registry_(registry) {}
+
+  Device& device;
+  Inspector inspector;
+
+  // The most bytes that it keeps of each of its two kinds of block.
+  size_t capacity() const;
+  // Whether the program is so far ahead of the device that no more blocks should wait for it.
+  bool is_backed_up() const { return pending_bytes_ > 2 * capacity(); }
+
+  // `has_waited` says that the caller's free waits for the device anyway.
+  void admit(const BlockRef& block, bool has_waited, std::vector<Fault>& faults);
+  // Takes the next step for the blocks whose work is done.
+  void advance(std::vector<Fault>& faults);
+  // For a block that will not be admitted.
+  void read_guard(const BlockRef& block, std::vector<Fault>& faults);
+  // Reads these guards, and all the poison.
+  void examine(std::span<const BlockRef> live, StackId asked_by, std::vector<Fault>& faults);
+  // Gives the core the blocks of that pool, or with null all. False if there were none.
+  bool empty(const Pool* pool, Nanoseconds patience, std::vector<Fault>& faults);
+
+ private:
+  struct Queue {
+    std::list<BlockRef> blocks;  // the oldest first
+    size_t bytes = 0;
+  };
+  struct Batch {
+    std::vector<Inspection> inspections;
+    std::list<BlockRef> leaving;
+  };
+
+  void take_finished(bool polls_all, Batch& batch) REQUIRES(mutex_);
+  void take_surplus(Queue& queue, Batch& batch) REQUIRES(mutex_);
+  void take(Queue& queue, std::list<BlockRef>::iterator block, Batch& batch) REQUIRES(mutex_);
+  void release(const std::list<BlockRef>& blocks, bool needs_memory);
+
+  Registry& registry_;
+  Mutex mutex_;  // also held while the inspector runs
+  std::list<BlockRef> pending_ GUARDED_BY(mutex_);
+  std::atomic<bool> has_pending_ = false;
+  std::atomic<size_t> pending_bytes_ = 0;
+  // The core may wait for the device when it takes one of these, so only such a free pushes any
+  // out.
+  Queue freed_plainly_ GUARDED_BY(mutex_);
+  Queue freed_on_stream_ GUARDED_BY(mutex_);
+};
+
+// Whether the work that is queued in the context now is done before `patience` is up.
+bool catch_up_with(DeviceContext& context, Nanoseconds patience);
+
+}  // namespace vramshim::check
