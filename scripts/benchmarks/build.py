@@ -14,6 +14,7 @@ from pathlib import Path
 from gpu_check.build import ROOT, find_nvcc
 
 SOURCES = ROOT / "tests/bench"
+BUILD = Path(os.environ.get("BUILD_DIR") or ROOT / "build").resolve()
 DEPS = ROOT / ".deps/bench"
 CORES = len(os.sched_getaffinity(0))
 

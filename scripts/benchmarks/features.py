@@ -11,12 +11,12 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from . import callgrind
+from . import callgrind, checker
 from .measure import QUICK, Bench, Figures
 from .plan import DEFAULT, Allocator, Workload, workloads
 from .tensors import Tensors
 
-FEATURES = ("profiling", "trace-size", "report", "tensors", "group")
+FEATURES = ("profiling", "trace-size", "report", "tensors", "check", "group")
 FRAMES = 20
 PROFILER_FOLDERS = ("tracker/stacks/", "tracker/trace/")
 MANY_SITES = "sites/5000"
@@ -54,6 +54,7 @@ class Features:
         self.trace = bench.folder / "recorded.vramtrace"
         self.both = _shim("profiled", STACKS=FRAMES, TRACE=self.trace)
         self.pytorch = Tensors(bench, command)
+        self.checker = checker.Checker(bench)
         self.can_count = shutil.which("valgrind") is not None
 
     def _all_or_first(self, *names: str) -> Sequence[str]:
@@ -159,6 +160,9 @@ class Features:
             return figures
 
         return _by_workload(("nine modules",), take)
+
+    def check(self) -> dict[str, Figures]:
+        return _by_workload(checker.WORKLOADS, lambda each: self.checker.added(each.name))
 
     def group(self) -> dict[str, Figures]:
         name = f"bench-{os.getpid()}"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import math
-import os
 import shlex
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from pathlib import Path
 from gpu_check.build import ROOT
 
 from . import page, plan, tables
-from .build import Builder, BuildError
+from .build import BUILD, Builder, BuildError
 from .chart import chart
 from .measure import FULL, ON_GPU, OUT_OF_MEMORY, OUT_OF_TIME, QUICK, Bench
 from .results import Results
@@ -29,7 +28,6 @@ from .session import (
     preloadable,
 )
 
-BUILD = Path(os.environ.get("BUILD_DIR") or ROOT / "build").resolve()
 PAGE = ROOT / "docs/performance.md"
 QUICK_ALLOCATORS = "default"
 QUICK_WORKLOADS = ("pair/4KiB", "pair/32MiB", "random/1k", "random/100k", "threads/1", "threads/2")
@@ -105,7 +103,7 @@ def build_target(name: str) -> Path:
 def find_command(options: argparse.Namespace, selection: Selection) -> Path:
     if options.command or options.library:
         return Path(options.command or options.library.with_name("vramshim")).resolve()
-    if "tensors" in selection.measures:
+    if {"tensors", "check"} & set(selection.measures):
         build_target("all")  # for the simulators
     return build_target("vramshim") if "report" in selection.measures else BUILD / "vramshim"
 

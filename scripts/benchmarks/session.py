@@ -46,7 +46,7 @@ class Selection:
         names = list(PROGRAMS) if "programs" in self.measures else []
         if set(self.measures) - {"programs", *FIXED_MEASURES}:
             names += [a.calls for a in self.allocators if a.is_peer]
-        if set(self.measures) - {"programs", "bystander", "tensors"}:
+        if set(self.measures) - {"programs", "bystander", "tensors", "check"}:
             names.append("bench")
         return names + (["bystander"] if "bystander" in self.measures else [])
 
@@ -105,8 +105,9 @@ class Session:
         self.results = Results(not bench.is_null, describe_machine(builder), dict(builder.absent))
         if "instructions" in selection.measures and not shutil.which("valgrind"):
             self.results.absent["instructions"] = "found no valgrind"
-        if "tensors" in selection.measures and (why := self.features.pytorch.why_absent()):
-            self.results.absent["tensors"] = why
+        for name, part in ("tensors", self.features.pytorch), ("check", self.features.checker):
+            if name in selection.measures and (why := part.why_absent()):
+                self.results.absent[name] = why
 
     def run(self) -> Results:
         if self.bench.is_null:

@@ -80,6 +80,14 @@ FEATURE_TABLES = {
             "off": ("Our instructions when not recording", ",.0f"),
         },
     ),
+    "check": (
+        "Calls that `vramshim check` adds to an allocation and its free, or to a launch",
+        {
+            "transfers": ("Copies, fills and stream waits", ".1f"),
+            "device_waits": ("Waits for the device", ".1f"),
+            "events": ("Event calls", ".1f"),
+        },
+    ),
     "group": (
         "A hit in a group, against a process alone",
         {"time": ("Time", ".2f"), "instructions": ("Instructions", ".2f")},

@@ -220,6 +220,13 @@ TARGETS = [
            _against_pytorch),
     Target("A tensor that is not recorded: our own instructions", "at most", 19, "", 0,
            _all_of("tensors", "off")),
+    Target("`check`: copies, fills and waits for an allocation and its free", "at most", 8, "", 1,
+           _all_of("check", "transfers")),
+    Target("`check`: further waits for the whole device", "at most", 0, "", 1,
+           _all_of("check", "device_waits")),
+    Target("`check`: calls added to a launch", "at most", 0, "", 1,
+           lambda results: {key: results.get("check", "launch", "default", key)
+                            for key in ("transfers", "device_waits", "events")}),
     Target("A hit in a group, against a process alone", "at most", 1.1, "x", 2,
            _all_of("group", "time", "instructions")),
     Target("GPU: pairs of 2 MiB or more, speed against native", "at least", 100, "x", 1,

@@ -8,6 +8,7 @@ from pathlib import Path
 from gpu_check.build import ROOT
 
 from . import callgrind
+from .build import BUILD
 from .measure import Bench, Figures
 from .plan import DEFAULT, NATIVE, Allocator
 
@@ -20,13 +21,13 @@ class Tensors:
     def __init__(self, bench: Bench, command: Path) -> None:
         self.bench = bench
         self.command = command
-        self.libraries = [command.parent / "tests/sim" / name for name in SIMULATORS]
+        self.libraries = [BUILD / "tests/sim" / name for name in SIMULATORS]
 
     def why_absent(self) -> str | None:
         if not PYTHON.exists():
             return "found no PyTorch; `scripts/setup frameworks` installs it"
         if not all(folder.is_dir() for folder in self.libraries):
-            return "found no simulators beside the command"
+            return f"found no simulators in {BUILD}"
         return None
 
     def _run(self, mode: str, *launcher: str | Path, allocator: Allocator = NATIVE) -> Figures:

@@ -25,6 +25,7 @@ PROGRAMS = {
     "driver": (_DRIVER, []),
     "static": (_RUNTIME, []),
     "shared": (_RUNTIME, _SHARED),
+    "faults": (["runtime/faults.cu"], []),
     "cublas": (["runtime/cublas.cu"], ["-lcublas"]),
     "arrivals-static": (_ARRIVALS, _EXPORT),
     "arrivals-shared": (_ARRIVALS, _EXPORT + _SHARED),

@@ -74,7 +74,7 @@ def check_machine(options: argparse.Namespace, runner: Runner) -> int:
         "library": "SHA-256 " + hashlib.sha256(runner.library.read_bytes()).hexdigest()[:16],
         "date": time.strftime("%Y-%m-%d"),
     }
-    columns = ["native", *(mode.name for mode in [*plan.MODES, plan.POISONED])]
+    columns = ["native", *(mode.name for mode in [*plan.MODES, plan.POISONED, plan.CHECKED])]
     report = Report(options.output, machine, columns)
     try:
         if options.resume:

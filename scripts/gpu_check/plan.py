@@ -44,6 +44,8 @@ MODES = [
 DEFAULT, FAST = MODES[0], MODES[-1]
 # Shows a fill that lands on live data, or breaks a capture.
 POISONED = Mode("FILL=poison", {"FILL": "poison"})
+# Its guards and its quarantine are in the figures of the driver's pools.
+CHECKED = Mode("CHECK=on", {"CHECK": "on"}, ("locations.*",))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from . import command, plan, pressure, questions, sharing
+from . import command, faults, plan, pressure, questions, sharing
 from .bench import benchmark
 from .checks import Checks
 from .differential import random_calls
@@ -34,6 +34,7 @@ STAGES: dict[str, list[Callable[[Checks], object]]] = {
         lambda checks: checks.compare(plan.COMPARED, [*plan.MODES[1:], plan.POISONED]),
         Checks.fill,
     ],
+    "check": [faults.planted, faults.correct, faults.timings],
     "timings": [
         lambda checks: checks.time(plan.TIMED, plan.MODES),
         lambda checks: checks.time(plan.FRAMEWORKS_TIMED, [DEFAULT, FAST]),

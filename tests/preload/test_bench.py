@@ -118,6 +118,13 @@ def test_a_tensors_cost_is_measured_beside_pytorchs_own_recorder(bench):
     assert "x (nine modules)" in row(tables.targets(results, None), "A recorded tensor")
 
 
+def test_the_checkers_calls_are_counted(bench):
+    figures = {name: row["default"] for name, row in bench("-m check").figures["check"].items()}
+    assert figures["launch"] == {"transfers": 0, "device_waits": 0, "events": 0}
+    # No block can do with less than writing its guard and reading it.
+    assert figures["plain/4KiB"]["transfers"] >= 2 and figures["plain/4KiB"]["device_waits"] == 0
+
+
 def test_bad_input_gives_no_figures(bench, tmp_path):
     assert "tcmalloc is none of" in bench("-a tcmalloc", code=2)
     assert "cannot be preloaded" in bench("-m hits -w trace", tmp_path / "README.md", code=1)
