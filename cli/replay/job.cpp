@@ -15,20 +15,25 @@ void append_steps(Script& job, const Script& part, uint64_t start, uint64_t end)
     throw CommandError(
         "the job has more live allocations at once than replay takes: give fewer traces");
   }
+  std::vector<Step> steps;
+  steps.reserve(part.steps.size() + part.slots);
   std::vector<Step> last_of_slot(part.slots);
   for (Step step : part.steps) {
     const size_t slot = step.slot;
     step.slot += job.slots;
     step.milliseconds += start;
-    job.steps.push_back(last_of_slot[slot] = step);
+    steps.push_back(last_of_slot[slot] = step);
   }
   for (Step step : last_of_slot) {
     if (step.bytes == 0) continue;
     step.bytes = 0;
     step.milliseconds = start + end + 1;
-    job.steps.push_back(step);
+    steps.push_back(step);
   }
   job.slots += part.slots;
+  const auto time = [](const Step& step) -> uint64_t { return step.milliseconds; };
+  const auto earlier = std::exchange(job.steps, {});
+  std::ranges::merge(earlier, steps, std::back_inserter(job.steps), {}, time, time);
 }
 
 void add_process(Script& job, const Script& part, uint64_t start, uint64_t end) {
@@ -93,8 +98,6 @@ Recording merge_job(std::vector<Recording> processes) {
     }
   }
   for (auto& [place, script] : by_device) {
-    std::ranges::stable_sort(script.steps, {},
-                             [](const Step& step) -> uint64_t { return step.milliseconds; });
     add_up(script);
     job.scripts.push_back(std::move(script));
   }

@@ -109,6 +109,7 @@ std::vector<std::vector<size_t>> sites_by_own_frames(const Profile& profile,
     groups[profile.own_frames(memory.sites[index].site)].push_back(index);
   }
   std::vector<std::vector<size_t>> lists;
+  lists.reserve(groups.size());
   for (auto& [frames, members] : groups) lists.push_back(std::move(members));
   return lists;
 }

@@ -99,7 +99,7 @@ class PerfettoWriter {
       uint64_t last = unlimited;
       for (const Profile::Sample& sample : memory.timeline) {
         if (std::exchange(last, sample.*figure) == sample.*figure || last == unlimited) continue;
-        if (track == 0) track = add_child_track(device + ": " + name, true);
+        if (track == 0) track = add_child_track(fmt::format("{}: {}", device, name), true);
         add_event(track, sample.time, counter, "", last);
       }
     };

@@ -27,6 +27,11 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+struct Findings {
+  size_t processes = 0;
+  Json faults = Json::array();
+};
+
 // A process of the job may be another user's, so anyone who knows the file's name may add to it.
 // Its folder cannot be listed.
 class FaultFile {
@@ -51,16 +56,20 @@ class FaultFile {
 
   const std::string& path() const { return path_; }
 
-  // Empty if the job has removed it.
-  std::optional<Json> read() const {
+  // Empty if the job has removed it. Each process adds an empty line at its first allocation.
+  std::optional<Findings> read() const {
     std::ifstream file(path_);
     if (!file) return std::nullopt;
-    Json faults = Json::array();
+    Findings found;
     for (std::string line; std::getline(file, line);) {
       const Json fault = Json::parse(line, nullptr, false);
-      faults.push_back(fault.is_object() ? fault : Json{{"fault", "unreadable report"}});
+      if (line.empty()) {
+        ++found.processes;
+      } else {
+        found.faults.push_back(fault.is_object() ? fault : Json{{"fault", "unreadable report"}});
+      }
     }
-    return faults;
+    return found;
   }
 
  private:
@@ -94,18 +103,23 @@ ReportFile json_file(const std::string& given) {
   return {path, std::filesystem::current_path(), join_run()};
 }
 
-std::string verdict_on(const Json& faults) {
-  if (faults.empty()) return "check found no fault";
+std::string verdict_on(const Findings& found) {
+  const auto& [processes, faults] = found;
+  if (faults.empty() && processes == 0) {
+    return "nothing was checked: did the program allocate GPU memory? See vramshim doctor";
+  }
+  if (faults.empty()) return "check found no fault in " + counted(processes, "process");
   std::map<std::string, size_t> counts;
   for (const Json& fault : faults) ++counts[fault.value("fault", "")];
   std::vector<std::string> parts;
+  parts.reserve(counts.size());
   for (const auto& [name, count] : counts) parts.push_back(fmt::format("{}: {}", name, count));
   return fmt::format("check found {} ({})", counted(faults.size(), "fault"), joined(parts, ", "));
 }
 
 struct Outcome {
   int status = 0;  // as wait gives it
-  std::optional<Json> faults;
+  std::optional<Findings> found;
 };
 
 Outcome run_checked(const RunOptions& options, const Knobs& knobs) {
@@ -127,19 +141,20 @@ void check_program(RunOptions options) {
   const auto json = options.json ? std::optional(json_file(*options.json)) : std::nullopt;
   if (!options.keep_caches) switch_off_framework_caches(true);
 
-  const auto [status, faults] = run_checked(options, knobs);
-  if (!faults) throw CommandError("the job removed the file of faults, so none can be counted");
+  const auto [status, found] = run_checked(options, knobs);
+  if (!found) throw CommandError("the job removed the file of faults, so none can be counted");
   const bool has_exited = WIFEXITED(status);
   const Json result{{"format", 1},
                     {"command", options.command},
                     {"exit_status", has_exited ? Json(WEXITSTATUS(status)) : Json()},
                     {"signal", has_exited ? Json() : Json(WTERMSIG(status))},
-                    {"faults", *faults}};
+                    {"processes", found->processes},
+                    {"faults", found->faults}};
   const bool is_written =
       !json || json->write(result.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
-  if (!faults->empty() || launcher_rank().value_or(0) == 0) tell_user(verdict_on(*faults));
+  if (!found->faults.empty() || launcher_rank().value_or(0) == 0) tell_user(verdict_on(*found));
   if (status != 0) end_like_program(status);
-  std::exit(!faults->empty() ? report::limit_passed_exit_code : is_written ? 0 : 2);
+  std::exit(!found->faults.empty() ? report::limit_passed_exit_code : is_written ? 0 : 2);
 }
 
 }  // namespace vramshim

@@ -33,7 +33,8 @@ Status CheckedFree::run() {
   }
   // Another process may still have an exported block open.
   const size_t most = core.kind == Kind::managed ? most_managed_poisoned : quarantine.capacity();
-  block->is_kept = may_keep && !core.has(exported) && block->bytes <= most;
+  block->is_kept = may_keep && !core.has(exported) &&
+                   (core.kind == Kind::managed ? block->bytes : core.size) <= most;
   const bool is_on_stream =
       call.stream != nullptr && (block->is_ordered || !vendor.quirks.every_free_waits);
   return is_on_stream ? on_stream(*context, *of_stream) : plainly(*context);
@@ -50,26 +51,32 @@ Status CheckedFree::on_stream(DeviceContext& context, DeviceContext& of_stream) 
   const Stream& stream = *call.stream;
   // The program may have named further streams that use it.
   const bool is_shared = core.has(annotated);
-  bool is_copied = false;
+  const bool is_in_own_context = &of_stream == &block->context;
+  // The stream then has the memory again at once, as it would without us.
+  const bool gives_back = is_in_own_context && (!block->is_kept || quarantine.is_backed_up());
   {
     const auto use = of_stream.lock.use();
-    is_copied = (!block->is_kept || quarantine.is_backed_up()) && &of_stream == &block->context &&
-                quarantine.inspector.copy_guard(*block, stream);
-    if (block->is_kept && !is_copied && !is_shared && &of_stream.device == &context.device) {
-      block->is_poisoned = of_stream.fill(block->base(), block->bytes, poison, &stream) == success;
+    if (gives_back && !quarantine.inspector.copy_guard(*block, stream)) {
+      warn_of_unread_guard();
+    } else {
+      if (block->is_kept && !gives_back && !is_shared && &of_stream.device == &context.device) {
+        block->is_poisoned =
+            of_stream.fill(block->base(), block->bytes, poison, &stream) == success;
+      }
+      block->fence.add_stream(of_stream, stream.handle);
     }
-    block->fence.add_stream(of_stream, stream.handle);
   }
   block->was_freed_on_stream = true;
-  if (is_copied) {
-    // So the stream can have the memory again at once, as it could without us.
+  if (gives_back) {
     block->is_kept = false;
-    quarantine.admit(block, false, faults);
+    if (block->guard_copy != nullptr) quarantine.admit(block, false, faults);
     const Status status = block->vendor().free_memory(block->base(), call, vendor_call).status;
     registry.remove(*block);
-    if (!may_keep) catch_up_with(of_stream, second), quarantine.advance(faults);
+    if (!may_keep) catch_up_with(of_stream, second);
+    quarantine.advance(faults);
     return status;
   }
+  if (is_in_own_context) block->freed_on = {&of_stream, stream.id};
   if (is_shared) {
     block->fence.add_context(context);
     cover_other_contexts(context, OtherContexts::fenced);
@@ -101,7 +108,7 @@ void CheckedFree::cover_other_contexts(DeviceContext& context, OtherContexts rul
 
 Status CheckedFree::admit(DeviceContext& context, bool has_waited) {
   quarantine.admit(block, has_waited, faults);
-  if (!may_keep) quarantine.empty(nullptr, second, faults);
+  if (!may_keep) quarantine.drain(&any_block, second, nullptr, faults);
   context.note_success();
   return success;
 }

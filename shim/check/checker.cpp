@@ -4,6 +4,7 @@
 
 #include "base/loader.h"
 #include "base/log.h"
+#include "base/wording.h"
 #include "pool/capture_gate.h"
 #include "pool/figures.h"
 #include "shim/check/checked_free.h"
@@ -45,6 +46,16 @@ void explain_failure_in_capture() {
       "--keep-caches");
 }
 
+// The stream that this thread is allocating on, for as long as this lives.
+struct AskingStream {
+  static inline constinit thread_local const StreamScope* current = nullptr;
+  const StreamScope scope;
+
+  explicit AskingStream(StreamScope stream) : scope(stream) { current = &scope; }
+  AskingStream(const AskingStream&) = delete;
+  ~AskingStream() { current = nullptr; }
+};
+
 class Checker final : public Route {
  public:
   Status allocate(Vendor& vendor, const AllocArgs& args, AllocResult& result,
@@ -83,6 +94,7 @@ class Checker final : public Route {
     }
     StreamAllocArgs padded = args;
     padded.bytes += guard_for(vendor, Kind::vendor_pool, args.bytes);
+    const AskingStream asking({context, args.stream.id});
     const Status status = Route::allocate_on_stream(vendor, padded, result, vendor_call);
     return conclude(status, *context, {Kind::vendor_pool, args.bytes}, result, &args.stream);
   }
@@ -130,7 +142,10 @@ class Checker final : public Route {
   bool release_withheld(Pool& pool, Nanoseconds patience) override {
     std::vector<Fault> faults;
     bool released = false;
-    for (Quarantine* each : quarantines()) released |= each->empty(&pool, patience, faults);
+    const auto is_wanted = [&](const GuardedBlock& block) { return &block.core.pool() == &pool; };
+    for (Quarantine* each : quarantines()) {
+      released |= each->drain(is_wanted, released ? 0 : patience, AskingStream::current, faults);
+    }
     report(faults);
     return released;
   }
@@ -141,8 +156,30 @@ class Checker final : public Route {
     Quarantine& quarantine = quarantine_of(ending->device);
     std::vector<Fault> faults;
     examine(quarantine, ending, patience_at_end, faults);
-    quarantine.empty(nullptr, 0, faults);
+    quarantine.drain(&any_block, 0, nullptr, faults);
     report(faults);
+  }
+
+  void before_stream_ends(StreamScope stream) override {
+    quarantine_of(static_cast<DeviceContext*>(stream.context)->device).forget_stream(stream);
+  }
+
+  // The vendor may free the pool's memory with it, or keep the pool until that has been freed.
+  void before_vendor_pool_ends() override {
+    const auto is_wanted = [](const GuardedBlock& block) {
+      return block.core.kind == Kind::vendor_pool;
+    };
+    std::vector<Fault> faults;
+    for (Quarantine* each : quarantines()) each->drain(is_wanted, 0, nullptr, faults);
+    report(faults);
+  }
+
+  void note_rejected_handle(Address handle) override {
+    process::before_allocation();
+    reporter_.report({.type = Fault::Type::invalid_free,
+                      .base = handle,
+                      .cause = "is no array that this call can free",
+                      .called_by = capture_stack()});
   }
 
   std::optional<size_t> examine(Nanoseconds patience) override {
@@ -177,6 +214,7 @@ class Checker final : public Route {
   std::vector<Quarantine*> quarantines() {
     const Lock lock(mutex_);
     std::vector<Quarantine*> all;
+    all.reserve(quarantines_.size());
     for (auto& [device, quarantine] : quarantines_) all.push_back(&quarantine);
     return all;
   }
@@ -219,6 +257,12 @@ class Checker final : public Route {
     const bool poisons = process::knobs().fill == Fill::none && core.kind != Kind::managed;
     block->is_reachable =
         block->is_reachable && quarantine.inspector.prepare(*block, poisons, stream);
+    if (stream != nullptr && block->is_reachable) {
+      const CaptureGate::Pass pass;
+      const auto use = context.lock.use();
+      pass ? block->guard_written.add_stream(context, stream->handle)
+           : block->guard_written.add_mark(context);
+    }
     registry_.add(block);
     examine_at_exit();
 
@@ -240,8 +284,9 @@ class Checker final : public Route {
     if (pool.charge_for(asked.kind, asked.bytes) <= plus_or_max(room, guards) &&
         !has_blamed_guards_.exchange(true)) {
       log(LogLevel::warn,
-          "the guards of the check caused this refusal of {}: those of the live blocks hold {}, "
-          "and it needs one too",
+          "the guards of the check caused this refusal: without them {} would fit. The live "
+          "blocks' "
+          "guards hold {}",
           format_size(asked.bytes), format_size(guards));
     }
     vendor.leave_out_of_memory_error();
@@ -253,6 +298,7 @@ class Checker final : public Route {
     static constinit Checker* checker = nullptr;
     if (has_exit_handler_ || has_exit_handler_.exchange(true)) return;
     checker = this;
+    Reporter::announce_process();
     std::atexit([] {
       if (!process::is_active || ReentrancyGuard::already()) return;
       guarded_inside(success, [] { return checker->close(), success; });
@@ -264,7 +310,7 @@ class Checker final : public Route {
     std::vector<Fault> faults;
     for (Quarantine* each : quarantines()) {
       examine(*each, nullptr, patience_at_end, faults);
-      each->empty(nullptr, 0, faults);
+      each->drain(&any_block, 0, nullptr, faults);
     }
     report(faults);
   }
@@ -275,18 +321,17 @@ class Checker final : public Route {
     registry_.sweep();
     Device& device = quarantine.device;
     std::vector<BlockRef> live = registry_.live_blocks(device);
-    std::set<const DeviceContext*> busy;
     device.lasting.vendor.find_live_context([&](DeviceContext& context) {
-      const bool is_awaited = only == nullptr || only == &context;
-      if (&context.device == &device && !(is_awaited && catch_up_with(context, patience))) {
-        busy.insert(&context);
+      if (&context.device == &device && (only == nullptr || only == &context)) {
+        catch_up_with(context, patience);
       }
       return false;
     });
-    std::erase_if(live, [&](const BlockRef& block) {
-      return block->is_ordered && busy.contains(&block->context);
-    });
-    quarantine.examine(live, capture_stack(), faults);
+    const size_t left_out = quarantine.examine(live, capture_stack(), faults);
+    if (left_out > 0 && only == nullptr) {
+      log(LogLevel::warn, "{} on {} could not be checked: their streams are busy or capturing",
+          counted(left_out, "block"), device_label(device.pool.account.device));
+    }
   }
 
   // For an address that is in none of our blocks now.

@@ -74,7 +74,8 @@ void tell_launcher(const std::string& line) {
   const std::string& path = process::knobs().check_faults_path;
   const Descriptor file(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
   if (const int error = file < 0 ? errno : write_whole(file, line)) {
-    log(LogLevel::warn, "`vramshim check` will not count this fault: cannot write '{}': {}", path,
+    log(LogLevel::warn,
+        "`vramshim check` will not count this process's faults: cannot write '{}': {}", path,
         std::strerror(error));
   }
 }
@@ -82,6 +83,11 @@ void tell_launcher(const std::string& line) {
 }  // namespace
 
 Reporter::Reporter() : patterns_(patterns_of_job()) {}
+
+void Reporter::announce_process() {
+  const ErrnoGuard errno_guard;
+  if (!process::knobs().check_faults_path.empty()) tell_launcher("\n");
+}
 
 const Reporter::Described& Reporter::described(StackId stack) {
   {
@@ -165,6 +171,7 @@ bool Reporter::report(const Fault& fault) try {
                      site_of(fault.called_by.value_or(no_stack));
   if (fault.type == Fault::Type::write_after_free)
     site += site_of(fault.freed_by.value_or(no_stack));
+  if (fault.type == Fault::Type::leak) site += device_label(fault.account->device);
   {
     const Lock lock(mutex_);
     if (!reported_.emplace(fault.type, std::move(site)).second) return true;

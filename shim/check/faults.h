@@ -39,6 +39,8 @@ class Reporter {
 
   // Call under no lock: it reads the binaries. Returns false if the fault is suppressed.
   bool report(const Fault& fault);
+  // So that a job in which nothing was checked does not pass for a clean one.
+  static void announce_process();
   // The same for stacks that differ only inside libraries.
   const std::string& site_of(StackId stack) { return described(stack).text; }
 

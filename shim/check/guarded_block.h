@@ -32,8 +32,10 @@ struct GuardedBlock {
 
   // The quarantine's lock guards these, or they belong to the thread that is freeing it.
   Nanoseconds whole_at = 0;
-  std::optional<StackId> whole_by{};  // empty at its allocation; else who asked for the look
-  Fence fence{};                      // the work that was queued before its free
+  std::optional<StackId> whole_by{};      // empty at its allocation; else who asked for the look
+  Fence guard_written{};                  // for one that is ordered
+  std::optional<StreamScope> freed_on{};  // while that stream lasts
+  Fence fence{};                          // the work that was queued before its free
   // Set if the core has it back already, and the free's stream is to copy its guard here first.
   uint8_t* guard_copy = nullptr;
   uint32_t generation = 0;  // of the context, then

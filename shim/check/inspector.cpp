@@ -14,8 +14,8 @@ constexpr size_t pattern_starts = 4093;
 constexpr size_t pattern_bytes = 4 * KiB + longest_guard;
 constexpr size_t most_read = compared_whole + longest_guard;
 constexpr size_t staging_bytes = 2 * MiB;
-constexpr size_t slot_bytes = KiB;
-constexpr size_t slots_start = staging_bytes - 512 * slot_bytes;
+constexpr size_t slot_bytes = least_guard;
+constexpr size_t slots_start = staging_bytes - 2048 * slot_bytes;
 constexpr size_t bytes_shown = 16;
 
 // No byte is 0, the poison, or the same as the one before it.

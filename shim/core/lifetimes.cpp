@@ -87,6 +87,7 @@ Status destroy_stream(Vendor& vendor, Stream stream, Call vendor_call) {
   if (context == nullptr) return destroy();
   // First, because another thread can be given the same handle at once.
   forget_stream(context->device.pool, {context, stream.id});
+  route->before_stream_ends({context, stream.id});
   {
     const CaptureGate::Pass pass;
     StreamUse::before_stream_destroyed(*context, stream, static_cast<bool>(pass));

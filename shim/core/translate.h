@@ -108,13 +108,28 @@ Status free_pointer(Vendor& vendor, Pointer pointer, FreeCall call, auto& real, 
 }
 
 Status free_handle(Vendor& vendor, Kind kind, auto handle, auto& real) {
-  return vendor.free_by_handle(kind, to_address(handle), [&] { return real(handle); });
+  constexpr Status invalid_handle = 400;
+  const Status status =
+      vendor.free_by_handle(kind, to_address(handle), [&] { return real(handle); });
+  // Correct programs unregister memory without knowing whether it is registered.
+  if (kind == Kind::array && handle != nullptr &&
+      (status == invalid_value || status == invalid_handle)) {
+    route->note_rejected_handle(to_address(handle));
+  }
+  return status;
 }
 
 // What the vendor should be asked about in place of `pointer`.
 template <class Pointer>
 Pointer as_vendor_should_see(Vendor& vendor, Pointer pointer) {
   return from_address<Pointer>(PointerQuery(vendor, to_address(pointer)).address());
+}
+
+// A length must be 0 or that of the whole allocation, which the vendor may know with a guard.
+template <class Pointer>
+size_t length_to_attach(Vendor& vendor, Pointer pointer, size_t length) {
+  const BlockInfo block = route->look_up(vendor, to_address(pointer), 0);
+  return block.is_live && !block.has(uncached) && length == block.requested ? 0 : length;
 }
 
 template <class Pointer>
@@ -180,8 +195,7 @@ Status note_pool_created(Vendor& vendor, Status status, const auto* pool, const 
 }
 
 inline Status destroy_pool(Vendor& vendor, void* pool, Call real) {
-  // The vendor may free the pool's memory, or wait until it has been freed.
-  for (Pool* ours : vendor.pools()) ours->release_withheld(0);
+  route->before_vendor_pool_ends();
   for (VendorPools* listing : {&vendor.host_pools, &vendor.managed_pools}) {
     if (listing->has(pool)) return listing->destroy(pool, real);
   }

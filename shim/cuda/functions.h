@@ -71,6 +71,8 @@
   HOOK(cuStreamEndCaptureToCig_ptsz, CUstream) \
   HOOK(cuStreamEndCapture, CUstream, CUgraph*) \
   HOOK(cuStreamEndCapture_ptsz, CUstream, CUgraph*) \
+  HOOK(cuStreamAttachMemAsync, CUstream, CUdeviceptr, size_t, unsigned) \
+  HOOK(cuStreamAttachMemAsync_ptsz, CUstream, CUdeviceptr, size_t, unsigned) \
   HOOK(cuStreamCreate, void**, unsigned) \
   HOOK(cuStreamCreateWithPriority, void**, unsigned, int) \
   HOOK(cuGreenCtxStreamCreate, void**, void*, unsigned, int) \

@@ -77,6 +77,18 @@ Status hook_cuPointerSetAttribute(const void* value, CUpointer_attribute attribu
   });
 }
 
+Status hook_cuStreamAttachMemAsync(CUstream stream, CUdeviceptr pointer, size_t length,
+                                   unsigned flags) {
+  return real_cuStreamAttachMemAsync(stream, pointer, length_to_attach(driver(), pointer, length),
+                                     flags);
+}
+
+Status hook_cuStreamAttachMemAsync_ptsz(CUstream stream, CUdeviceptr pointer, size_t length,
+                                        unsigned flags) {
+  return real_cuStreamAttachMemAsync_ptsz(stream, pointer,
+                                          length_to_attach(driver(), pointer, length), flags);
+}
+
 Status hook_cuMemHostGetDevicePointer_v2(CUdeviceptr* output, void* pointer, unsigned flags) {
   return real_cuMemHostGetDevicePointer_v2(output, as_vendor_should_see(driver(), pointer), flags);
 }

@@ -82,6 +82,7 @@
   HOOK(hipStreamCreateWithFlags, void**, unsigned) \
   HOOK(hipStreamCreateWithPriority, void**, unsigned, int) \
   HOOK(hipExecutionCtxStreamCreate, void**, void*, unsigned, int) \
+  HOOK(hipStreamAttachMemAsync, void*, void*, size_t, unsigned) \
   HOOK(hipStreamDestroy, void*) \
   HOOK(hipDeviceReset) \
   HOOK(hipGraphInstantiate, void**, void*, void*, char*, size_t) \

@@ -122,6 +122,11 @@ Status hook_hipPointerSetAttribute(const void* value, int attribute, void* point
   });
 }
 
+Status hook_hipStreamAttachMemAsync(void* stream, void* pointer, size_t length, unsigned flags) {
+  return real_hipStreamAttachMemAsync(stream, pointer, length_to_attach(runtime(), pointer, length),
+                                      flags);
+}
+
 Status hook_hipHostGetDevicePointer(void** output, void* pointer, unsigned flags) {
   return real_hipHostGetDevicePointer(output, as_vendor_should_see(runtime(), pointer), flags);
 }

@@ -92,8 +92,8 @@ template <class Text>
 Handle handle_for(Text text) {
   static DigestTable<std::string, 256> texts;
   return guarded(Handle(), [&] {
-    const std::string name = name_of(text);
-    return &std::as_const(texts.find_or_add(Digest().add(name), [&] { return name; }));
+    const Digest key = Digest().add(name_of(text));
+    return &std::as_const(texts.find_or_add(key, [&] { return name_of(text); }));
   });
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from applications import PYTHON, script
 from harness import (
     BUILD,
     CLI,
+    DEPS,
     INVALID_VALUE,
     KIB,
     MIB,
@@ -154,7 +156,7 @@ def test_the_summary_signal_examines_a_running_program(cuda):
     process = start(cuda.argv(command), environment, cuda.folder)
     wait_until((cuda.folder / "ready").exists)
     execute(["kill", "-USR1", process.pid])
-    wait_until((cuda.folder / "faults").read_text)
+    wait_until(lambda: "overrun" in (cuda.folder / "faults").read_text())
     (cuda.folder / "done").touch()
     assert finish(process).said("overrun on cuda device 0")
 
@@ -202,7 +204,8 @@ def test_the_status_is_the_programs_or_3_for_a_fault_in_any_process(cuda):
     assert len(check(cuda, [*shell, f"{faulty}; {faulty}; true"]).faults) == 2
     assert check(cuda, [*shell, f"{faulty}; exit 7"], code=7).json["exit_status"] == 7
     assert check(cuda, [*shell, f"{faulty}; kill $$"], code=-15).json["signal"] == 15
-    assert check(cuda, [*shell, "true"], code=0, env={"TMPDIR": cuda.folder}).faults == []
+    idle = check(cuda, [*shell, "true"], code=0, env={"TMPDIR": cuda.folder})
+    assert idle.json["processes"] == 0 and "nothing was checked" in idle.err
     assert not list(cuda.folder.glob("vramshim-check-*"))
 
 
@@ -265,7 +268,7 @@ def test_a_refusal_that_guards_caused_says_so(cuda):
         assert run["c"] == OUT_OF_MEMORY
         return run.said("the guards of the check caused this refusal")
 
-    assert "hold 4 MiB" in refused(20, 20, 22)[0]
+    assert "guards hold 4 MiB" in refused(20, 20, 22)[0]
     assert not refused(20, 20, 26)
 
 
@@ -274,6 +277,61 @@ def test_a_stream_that_is_held_up_neither_blocks_frees_nor_piles_up_their_memory
     command = ordering("hold s", *pairs[:-1], f"write a {12 * MIB} 2 s", pairs[-1], "done waited s")
     run = check(cuda, [*command, "let-go s"], "--limit=256MiB")
     assert (run["waited"], run.found) == (0, [("overrun", 12 * MIB, 2)])
+
+
+@pytest.mark.parametrize("server", ["vendor", "pool"])
+def test_under_a_cap_a_stream_gets_its_own_freed_memory_without_a_wait(cuda, server):
+    command = ordering(
+        *("hold s", f"async a {3 * MIB} s", f"write a {3 * MIB} 1 s", "free-async a s"),
+        *(f"async b {57 * MIB} s", f"async c {3 * MIB} s", "done waited s", "let-go s"),
+    )
+    run = check(cuda, command, "--limit=64MiB", f"--async={server}")
+    assert (run["c"], run["waited"], run.found) == (OK, 0, [("overrun", 3 * MIB, 1)])
+
+
+def test_small_blocks_behind_a_held_stream_are_bounded_too(cuda):
+    pairs = ["async a 8 s", "free-async a s"] * 2000
+    run = check(cuda, ordering("hold s", *pairs, "let-go s"), code=0)
+    assert re.search(r"the quarantine 51\d(\.\d+)? KiB", run.err)
+
+
+@pytest.mark.parametrize("version", [12000, 13000])
+def test_no_guard_is_read_before_its_stream_has_written_it(cuda, version):
+    command = ordering("hold s 300", "async a 100 s", "destroy s")
+    assert check(cuda, command, code=0, env={"GPUSIM_CUDA_VERSION": version}).faults == []
+
+
+def test_a_stream_that_never_ends_hides_only_its_own_blocks_and_that_is_said(cuda):
+    command = ordering("async a 100 s", "write a 100 1 s", "wait s", "hold t", "async b 100 t")
+    run = check(cuda, command)
+    assert run.found == [("overrun", 100, 1)] and run.said("1 block on cuda device 0 could not be")
+
+
+def test_one_lines_leaks_are_reported_for_each_device(cuda):
+    run = check(cuda, steps("alloc a 1000", "use 1", "alloc b 50000"), "--leaks")
+    assert [leak["bytes"] for leak in run.faults] == [1000, 50000]
+
+
+def test_a_managed_block_is_attached_by_its_own_size_and_a_bad_array_is_named(cuda):
+    program = f"""#include <stdio.h>
+        {DRIVER} int cuMemAllocManaged(), cuStreamAttachMemAsync(), cuArrayDestroy();
+        int main() {{ {CONTEXT} void* p; cuMemAllocManaged(&p, 1000L, 1);
+          printf("whole=%d\\n", cuStreamAttachMemAsync(0L, p, 1000L, 1));
+          printf("part=%d\\n", cuStreamAttachMemAsync(0L, p, 999L, 1));
+          cuArrayDestroy(&p); }}"""
+    run = check(cuda, [build_c(cuda.folder / "app", program, cuda.simulator)])
+    assert run.facts == {"whole": OK, "part": INVALID_VALUE}
+    assert run.found == [("invalid free", 0, 0)]
+
+
+@pytest.mark.parametrize("hip6", ["hip6"], indirect=True)
+def test_hip_attaches_it_by_its_own_size_too(hip6):
+    source = """from ctypes import *
+hip, pointer, stream = CDLL("libamdhip64.so.6"), c_void_p(), c_void_p()
+hip.hipStreamCreate(byref(stream)), hip.hipMallocManaged(byref(pointer), c_size_t(1000), 1)
+print([hip.hipStreamAttachMemAsync(stream, pointer, c_size_t(n), 1) for n in (1000, 999)])"""
+    env = {"LD_LIBRARY_PATH": DEPS / "hip6/lib"}
+    assert check(hip6, [Path(sys.executable), "-c", source], code=0, env=env).out == "[0, 1]\n"
 
 
 def test_guards_and_quarantine_are_hidden_from_pointer_queries(gpu):

@@ -14,8 +14,8 @@ using HeldByStack = std::map<uint32_t, uint64_t>;
 
 void apply_changes(HeldByStack& held, const std::vector<trace::Change>& changes) {
   for (const trace::Change& change : changes) {
-    if ((held[change.stack] += change.allocated.bytes - change.freed.bytes) == 0)
-      held.erase(change.stack);
+    held[change.stack] += change.allocated.bytes - change.freed.bytes;
+    if (held[change.stack] == 0) held.erase(change.stack);
   }
 }
 
@@ -41,14 +41,16 @@ TEST_CASE("a history of few spans keeps the peak, the refusals and the end exact
     } else if (live.empty() || random() % 2 == 0) {
       live.push_back(event);
       held[event.stack] += event.bytes;
-      if ((sum += event.bytes) > peak) std::tie(peak, at_peak) = std::pair(sum, held);
+      sum += event.bytes;
+      if (sum > peak) std::tie(peak, at_peak) = std::pair(sum, held);
     } else {
       std::swap(live[random() % live.size()], live.back());
       event = {
           .type = Type::free, .time = time, .stack = live.back().stack, .bytes = live.back().bytes};
       live.pop_back();
       sum -= event.bytes;
-      if ((held[event.stack] -= event.bytes) == 0) held.erase(event.stack);
+      held[event.stack] -= event.bytes;
+      if (held[event.stack] == 0) held.erase(event.stack);
     }
     REQUIRE(history.add(event));
   }

@@ -39,7 +39,7 @@ std::string without_generics(std::string_view path) {
   int hidden = 0;  // the depth of the brackets that are left out
   for (size_t at = 0; at < path.size(); ++at) {
     const std::string_view rest = path.substr(at);
-    if (rest.starts_with("->")) {
+    if (rest.starts_with("->") || (hidden == 0 && rest.starts_with("::<"))) {
       ++at;
     } else if (rest.starts_with('<')) {
       hidden += name.empty() && hidden == 0 ? 0 : 1;
@@ -50,8 +50,6 @@ std::string without_generics(std::string_view path) {
       if (!is_path) name.clear();
       hidden = is_path ? 1 : 0;
       at += 3;
-    } else if (hidden == 0 && rest.starts_with("::<")) {
-      ++at;
     } else if (hidden == 0) {
       name += rest.front();
     }

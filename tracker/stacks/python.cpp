@@ -81,8 +81,8 @@ std::string utf8_of(PythonText text) {
     step(word);
     return sum;
   }
-  for (size_t at = 0; at + 8 < bytes.size(); at += 8) step(member<uint64_t>(bytes.data(), at));
-  step(member<uint64_t>(bytes.data(), bytes.size() - 8));
+  for (size_t at = 0; at + 8 < bytes.size(); at += 8) step(member<uint64_t>(&bytes[at], 0));
+  step(member<uint64_t>(&bytes[bytes.size() - 8], 0));
   return sum + bytes.size();
 }
 

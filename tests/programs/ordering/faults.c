@@ -165,7 +165,7 @@ static void trial(size_t site, unsigned* state, const gpu_stream* streams, struc
 
 static void* run_trials(void* argument) {
   const size_t thread = (size_t)argument;
-  unsigned state = seed * THREADS + thread;
+  unsigned state = seed * THREADS + (unsigned)thread;
   CHECK(gpu_use(0));
   const gpu_stream streams[STREAMS] = {must_create_stream(), must_create_stream()};
   struct block held[HELD] = {0}, kept = {0};

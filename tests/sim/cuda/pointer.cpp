@@ -103,8 +103,18 @@ CUresult get_range(CUdeviceptr* base, size_t* size, CUdeviceptr address) {
   return CUDA_SUCCESS;
 }
 
+// Only its checks: every stream here can reach all managed memory.
+CUresult attach_memory(CUstream /*stream*/, CUdeviceptr address, size_t length,
+                       unsigned /*flags*/) {
+  const auto found = allocation_around(address);
+  REQUIRE(found && found->kind == Allocation::kManaged && found->base == address, INVALID_VALUE);
+  REQUIRE(length == 0 || length == found->size, INVALID_VALUE);
+  return CUDA_SUCCESS;
+}
+
 }  // namespace
 
+EXPORT_TWINS(cuStreamAttachMemAsync, _ptsz, 6000, attach_memory, 4);
 EXPORT(cuPointerGetAttribute, 4000, get_pointer_attribute, 3);
 EXPORT(cuPointerGetAttributes, 7000, get_attributes, 4);
 EXPORT(cuPointerSetAttribute, 6000, set_attribute, 3);
