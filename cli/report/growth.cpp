@@ -133,7 +133,9 @@ void find_growth(const Profile& profile, std::span<const trace::Span> spans,
   const trace::Level& last = active.back().end;
   const Nanoseconds length = last.time - active.front().high.time;
   // If it then ran on for longer without allocating, all of that was warm-up.
-  if (length < shortest_run || end - last.time > std::max(length, 5 * second)) return;
+  const bool has_settled =
+      !memory.is_out_of_memory() && end - last.time > std::max(length, 5 * second);
+  if (length < shortest_run || has_settled) return;
 
   const Run run{spans.first(active.data() - spans.data() + active.size()), start, use_by_stack,
                 memory.sites.size()};

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 from pathlib import Path
 
 from gpu_check.build import ROOT
@@ -33,13 +32,12 @@ class Tensors:
     def _run(self, mode: str, *launcher: str | Path, allocator: Allocator = NATIVE) -> Figures:
         env = self.bench.environment(allocator)
         env["LD_LIBRARY_PATH"] = ":".join(map(str, self.libraries))
-        count = "500" if mode == "counted" else "2000"
-        return self.bench.run([*launcher, PYTHON, PROGRAM, mode, count], env)[0]
+        return self.bench.run([*launcher, PYTHON, PROGRAM, mode, "500"], env)[0]
 
     def times(self) -> Figures:
         trace = self.bench.folder / "tensors.vramtrace"
         turns = []
-        for _ in range(min(self.bench.effort.turns, 3)):
+        for _ in range(min(self.bench.effort.turns, 5)):
             runs = [
                 self._run("plain"),
                 self._run("history"),
@@ -48,9 +46,10 @@ class Tensors:
             trace.unlink(missing_ok=True)
             if failed := [run for run in runs if "error" in run]:
                 return failed[0]
-            alone, history, recorded = (run["ns"] for run in runs)
-            turns.append({"alone": alone, "history": history - alone, "recorded": recorded - alone})
-        return {key: statistics.median(turn[key] for turn in turns) for key in turns[0]}
+            turns.append([run["ns"] for run in runs])
+        # The fastest of each, since a shared machine is at times half as fast.
+        alone, history, recorded = map(min, zip(*turns))
+        return {"alone": alone, "history": history - alone, "recorded": recorded - alone}
 
     def instructions(self) -> Figures:
         """Ours for each tensor, with neither stacks nor a trace."""

@@ -5,7 +5,6 @@ MODE is `plain`, `history` for PyTorch's own recorder, or `counted` under callgr
 
 import json
 import os
-import statistics
 import subprocess
 import sys
 import time
@@ -13,7 +12,7 @@ import time
 import torch
 
 MODE, COUNT = sys.argv[1], int(sys.argv[2])
-ROUNDS = 15
+ROUNDS = 15 if MODE == "counted" else 100
 
 
 class Inner(torch.nn.Module):
@@ -49,4 +48,4 @@ model(x)
 instrument("on")
 times = [model(x) for _ in range(ROUNDS)]
 instrument("off")
-print(json.dumps({"ns": statistics.median(times), "tensors": ROUNDS * COUNT}))
+print(json.dumps({"ns": min(times), "tensors": ROUNDS * COUNT}))

@@ -51,6 +51,14 @@ def test_a_leak_that_begins_late_is_found(tmp_path, first):
     assert memory["total"]["growth_bytes_per_minute"] == pytest.approx(60 * MIB, rel=0.3)
 
 
+def test_a_leak_that_ends_in_a_refusal_is_growth_however_long_the_program_takes_to_die(tmp_path):
+    story = Story()
+    for _ in range(100):
+        story.wait(0.1).allocate("leak", MIB)
+    story.refuse("leak", GIB).wait(60).free("leak", MIB)
+    assert set(holders(report(story.save(tmp_path / "t")).out, "Grew")) == {"leak"}
+
+
 def test_going_on_with_a_smaller_batch_is_a_recovery_even_if_the_job_is_killed_later(tmp_path):
     story = Story().refuse("batch", 1200 * MIB).allocate("batch", 600 * MIB)
     for _ in range(20):
