@@ -32,9 +32,15 @@ def test_random_calls_give_the_native_answers(gpu):
 
 def test_each_mode_changes_only_what_it_gives_up(gpu):
     # HIP takes most of a second to start, and again after a reset.
-    names = compare.MODES if gpu.api == "cuda" else ["off", "high-cap", "fast"]
+    names = compare.MODES if gpu.api == "cuda" else ["off", "high-cap", "fast", "check"]
     tester = differential(gpu, avoids=[] if gpu.api == "cuda" else ["resets"])
     assert_equal(tester, [11], 3000, {name: compare.MODES[name] for name in names})
+
+
+def test_the_checker_reports_only_the_testers_bad_frees(gpu):
+    command = [FOLDER / f"differential-{gpu.name}", 5, 3000, "full-device", "resets"]
+    run = gpu.shimmed(command, CHECK="on")
+    assert run.said("double free") and not run.said("overrun") and not run.said("write after free")
 
 
 def test_an_impossible_size_fails_alike_in_our_stream_ordered_pool(hip6):
