@@ -38,7 +38,9 @@ def check(run):
 def test_the_properties_hold(gpu, mode):
     # HIP 5.2's own pool reports a lack of memory as success, and 7.2's does not survive one.
     by_vendor = mode["ASYNC"] == "vendor" or mode.get("POOL") == "off"
-    calls = ["plain"] if gpu.name in ("hip", "hip7") and by_vendor else []
+    # That of HIP 6 hides its rounding, and with guards our estimate of it is off by a few steps.
+    is_inexact = gpu.name in ("hip", "hip7") or (gpu.name == "hip6" and "CHECK" in mode)
+    calls = ["plain"] if is_inexact and by_vendor else []
     command = ["ordering/properties", SEED, STEPS, *calls]
     run = gpu.shimmed(command, SMALL_DEVICE, code=None, **mode)
     # Rarely, HIP 5.2 holds on to memory that it has been given back, with the pool off too.
