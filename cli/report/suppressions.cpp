@@ -1,8 +1,8 @@
 #include "cli/report/suppressions.h"
 
 #include <fmt/core.h>
-#include <iconv.h>
 
+#include <boost/locale/encoding_utf.hpp>
 #include <cstring>
 #include <fstream>
 
@@ -17,16 +17,14 @@ constexpr size_t largest_file = MiB;
 std::optional<std::string> as_utf8(std::string bytes) {
   if (bytes.starts_with("\xef\xbb\xbf")) return bytes.substr(3);
   if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) return bytes;
-  std::string text(2 * bytes.size(), '\0');
-  char* from = bytes.data();
-  char* to = text.data();
-  size_t unread = bytes.size();
-  size_t room = text.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  iconv(converter, &from, &unread, &to, &room);
-  iconv_close(converter);
-  text.resize(text.size() - room);
-  return unread == 0 ? std::optional(text) : std::nullopt;
+  if (bytes.size() % 2 != 0) return std::nullopt;
+  const size_t high = bytes.starts_with('\xff') ? 1 : 0;
+  std::u16string units;
+  for (size_t at = 2; at < bytes.size(); at += 2) {
+    units += static_cast<char16_t>(static_cast<uint8_t>(bytes[at + high]) << 8 |
+                                   static_cast<uint8_t>(bytes[at + 1 - high]));
+  }
+  return boost::locale::conv::utf_to_utf<char>(units);
 }
 
 std::string_view trimmed(std::string_view line) {
