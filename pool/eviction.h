@@ -10,6 +10,8 @@ namespace vramshim {
 struct StreamScope {
   Context* context = nullptr;
   StreamId stream = default_stream;
+
+  bool operator==(const StreamScope&) const = default;
 };
 
 // Blocks on their way back to the driver: out of the cache, but still charged. It is made, filled

@@ -50,7 +50,7 @@ class MemoryMaker {
       apply(span.fall, true);
       if (with_moments) add_moment(span.end);
       const auto ends_at = [&](const trace::Failure& failure) {
-        return refusals < failure.when.refusals && failure.when.refusals <= span.end.refusals;
+        return failure.lies_in(span, refusals);
       };
       if (!failures.empty() && ends_at(failures.front()))
         note_held(&Profile::Figures::at_first_failure);

@@ -31,8 +31,8 @@ Status CheckedFree::run() {
   if (!pass || context == nullptr || of_stream == nullptr || !block->is_reachable || !is_usual()) {
     return pass_on();
   }
-  // Another process may still have an exported block open.
   const size_t most = core.kind == Kind::managed ? most_managed_poisoned : quarantine.capacity();
+  // Another process may still have an exported block open.
   block->is_kept = may_keep && !core.has(exported) &&
                    (core.kind == Kind::managed ? block->bytes : core.size) <= most;
   const bool is_on_stream =

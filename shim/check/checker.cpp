@@ -11,6 +11,7 @@
 #include "shim/check/leaks.h"
 #include "shim/core/hook.h"
 #include "shim/core/route.h"
+#include "tracker/stacks/callers.h"
 
 namespace vramshim::check {
 namespace {
@@ -37,8 +38,7 @@ bool can_guard(const DeviceContext* context, Kind kind, size_t bytes) {
 // Every call of PyTorch's is then one that a capture forbids.
 void explain_failure_in_capture() {
   static constinit std::atomic<bool> explained = false;
-  if (std::getenv("PYTORCH_NO_CUDA_MEMORY_CACHING") == nullptr || !is_file_loaded("libc10_") ||
-      explained.exchange(true)) {
+  if (pytorch_has_its_cache_on() || !is_file_loaded("libc10_") || explained.exchange(true)) {
     return;
   }
   log(LogLevel::warn,

@@ -28,11 +28,6 @@ void give_to_core(const GuardedBlock& block, bool needs_memory) {
   });
 }
 
-bool is_freed_on(const GuardedBlock& block, StreamScope stream) {
-  return block.freed_on && block.freed_on->context == stream.context &&
-         block.freed_on->stream == stream.stream;
-}
-
 }  // namespace
 
 void warn_of_unread_guard() {
@@ -222,7 +217,7 @@ bool Quarantine::drain_in_order(Filter is_wanted, StreamScope asking) {
     for (auto next = pending_.begin(); next != pending_.end();) {
       const auto place = next++;
       GuardedBlock& block = **place;
-      if (!is_wanted(block) || block.guard_copy != nullptr || !is_freed_on(block, asking)) continue;
+      if (!is_wanted(block) || block.guard_copy != nullptr || block.freed_on != asking) continue;
       leaving.push_back(*place);
       count_pending(block, -1);
       block.is_kept = false;
@@ -268,7 +263,7 @@ bool Quarantine::drain(Filter is_wanted, Nanoseconds patience, const StreamScope
 void Quarantine::forget_stream(StreamScope stream) {
   const Lock lock(mutex_);
   for (const BlockRef& block : pending_) {
-    if (is_freed_on(*block, stream)) block->freed_on.reset();
+    if (block->freed_on == stream) block->freed_on.reset();
   }
 }
 

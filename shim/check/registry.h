@@ -29,7 +29,6 @@ struct Costs {
 class Registry {
  public:
   uint64_t next_number() { return ++numbered_; }
-  uint64_t last_number() const { return numbered_; }
 
   void add(const BlockRef& block);
   // Null unless that block of the core's is one of ours.

@@ -101,10 +101,9 @@ inline Status register_host_memory(Vendor& vendor, void* memory, AllocArgs args,
 }
 
 template <class Pointer>
-Status free_pointer(Vendor& vendor, Pointer pointer, FreeCall call, auto& real, auto... more) {
-  return route->free(vendor, to_address(pointer), call, [&](Address address) {
-    return real(from_address<Pointer>(address), more...);
-  });
+Status free_pointer(Vendor& vendor, Pointer pointer, FreeCall call, auto& real) {
+  return route->free(vendor, to_address(pointer), call,
+                     [&](Address address) { return real(from_address<Pointer>(address)); });
 }
 
 Status free_handle(Vendor& vendor, Kind kind, auto handle, auto& real) {

@@ -43,11 +43,6 @@ struct LoadedCaches {
   std::vector<CacheCode> code GUARDED_BY(mutex);
 };
 
-bool pytorch_has_its_cache_on() {
-  const char* setting = std::getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
-  return setting == nullptr || setting == std::string_view("0");
-}
-
 struct Scan {
   unsigned long long loader_changes = 0;
   bool has_changed = false;
@@ -92,6 +87,11 @@ struct Scan {
 };
 
 }  // namespace
+
+bool pytorch_has_its_cache_on() {
+  const char* setting = std::getenv("PYTORCH_NO_CUDA_MEMORY_CACHING");
+  return setting == nullptr || setting == std::string_view("0");
+}
 
 std::optional<CallingCache> calling_cache() try {
   static auto* const loaded = new LoadedCaches;

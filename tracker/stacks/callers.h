@@ -9,6 +9,8 @@
 
 namespace vramshim {
 
+bool pytorch_has_its_cache_on();
+
 struct CallingCache {
   int attempts = 1;
   bool is_pytorch = false;

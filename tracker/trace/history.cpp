@@ -120,7 +120,7 @@ void DeviceHistory::merge_spans() {
   for (size_t index = 0; index < spans.size(); ++index) {
     Span& span = spans[index];
     const auto ends_at = [&](const Failure& failure) {
-      return refusals_before < failure.when.refusals && failure.when.refusals <= span.end.refusals;
+      return failure.lies_in(span, refusals_before);
     };
     const bool is_last =
         index + 1 == spans.size() || !share_a_span(span.end.time, spans[index + 1].end.time) ||

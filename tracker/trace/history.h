@@ -23,6 +23,11 @@ struct Failure {
   // What that thread was granted until the next refusal.
   uint64_t later_grants = 0;
   uint64_t largest_later_grant = 0;
+
+  // `refusals_before` is the count at the span's start.
+  bool lies_in(const Span& span, uint64_t refusals_before) const {
+    return refusals_before < when.refusals && when.refusals <= span.end.refusals;
+  }
 };
 
 // All the ranges of one name.
