@@ -238,6 +238,9 @@ constexpr std::array table{
     KnobSpec{"RETRY", "0 or a duration (500ms, 10s)",
              "How long an allocation that does not fit waits for a free",
              [](auto text, Knobs& knobs) { return assign(knobs.retry, parse_duration(text)); }},
+    KnobSpec{"SPILL", "none, a size (16GiB) or a share of RAM (25%)",
+             "Most host memory to use for allocations that do not fit the device",
+             [](auto text, Knobs& knobs) { return parse_optional_amount(text, knobs.spill); }},
     KnobSpec{"FILL", "none, zero or poison", "Contents of new memory", parse_fill},
     KnobSpec{"MANAGED", "count or ignore", "Whether managed memory counts against the cap",
              [](auto text, Knobs& knobs) {

@@ -51,6 +51,7 @@ struct Knobs {
   std::optional<Amount> reserve;
   std::optional<Amount> grow;
   Nanoseconds retry = 0;
+  std::optional<Amount> spill;
   Fill fill = Fill::none;
   bool count_managed = true;
   Cap host_limit;

@@ -11,6 +11,9 @@ Totals Stats::totals() const {
     sum.cached += part.idle + part.held_back;
     sum.allocations += part.allocations;
     sum.frees += part.frees;
+    sum.spilled += part.spilled;
+    sum.peak_spilled += part.peak_spilled;
+    sum.spills += part.spills;
   }
   return sum;
 }
@@ -60,9 +63,11 @@ void Stats::absorb(const Stats& other) {
   caches.raise_shared(1);
   Usage& sum = usage.front();
   for (const Usage& part : other.cache_usage()) {
-    for (const auto count : {&Usage::live, &Usage::used, &Usage::allocations, &Usage::frees}) {
+    for (const auto count : {&Usage::live, &Usage::used, &Usage::allocations, &Usage::frees,
+                             &Usage::spilled, &Usage::spills}) {
       (sum.*count).add_shared(part.*count);
     }
+    sum.peak_spilled.raise_shared(part.peak_spilled);
     for (size_t kind = 0; kind < part.kinds.size(); ++kind) {
       sum.kinds[kind].live.add_shared(part.kinds[kind].live);
       sum.kinds[kind].allocations.add_shared(part.kinds[kind].allocations);

@@ -33,6 +33,11 @@ struct alignas(cache_line) Usage {
   Counter allocations;
   Counter frees;
   std::array<KindUsage, kind_names.size()> kinds;  // Kind::device is the remainder, not kept
+  // Device allocations that lie in host memory, which none of the above counts. Only the central
+  // cache has any.
+  Counter spilled;
+  Counter peak_spilled;
+  Counter spills;
 };
 
 struct Totals {
@@ -42,6 +47,9 @@ struct Totals {
   uint64_t cached = 0;
   uint64_t allocations = 0;
   uint64_t frees = 0;
+  uint64_t spilled = 0;
+  uint64_t peak_spilled = 0;
+  uint64_t spills = 0;
 
   uint64_t live_allocations() const { return minus_or_zero(allocations, frees); }
 };
