@@ -70,6 +70,7 @@ def test_a_process_that_never_allocates_makes_no_file(any_gpu, group):
 )
 def test_a_bad_file_is_named_refused_and_left_alone(any_gpu, group, fault):
     founder = group.start(any_gpu).do("alloc", MIB)
+    founder.stop()  # or its helper thread may meet the cut, and mend the file
     spoil, word = SPOILERS[fault]
     spoil(group.path)
     founder.kill()  # only now, since any other job may sweep away a sound file that nobody uses
