@@ -42,7 +42,9 @@ struct Range {
   size_t bytes = 0;
 };
 
-std::array<Range, 2> ranges_of(const Inspection& inspection) {
+using Ranges = std::array<Range, 2>;
+
+Ranges ranges_of(const Inspection& inspection) {
   const GuardedBlock& block = *inspection.block;
   const size_t guard = block.was_overrun ? 0 : block.guard;
   if (block.guard_copy != nullptr) return {{{block.bytes, std::min(guard, slot_bytes)}}};
@@ -73,17 +75,28 @@ void compare(const GuardedBlock& block, Range range, const uint8_t* seen, Fault&
   }
 }
 
+// Its ranges are fixed when it is queued: an earlier look at the same block may yet find a fault,
+// which changes what a later one would read.
+struct Reading : Inspection {
+  explicit Reading(const Inspection& inspection) : Inspection(inspection) {}
+
+  Ranges ranges = ranges_of(*this);
+  size_t bytes = ranges[0].bytes + ranges[1].bytes;
+};
+
 // `staged` holds the ranges one after the other, unless the block is on the host.
-void judge(const Inspection& inspection, const uint8_t* staged, std::optional<StackId> asked_by,
+void judge(const Reading& inspection, const uint8_t* staged, std::optional<StackId> asked_by,
            std::vector<Fault>& faults) {
   GuardedBlock& block = *inspection.block;
   const bool is_guard = inspection.step != Inspection::Step::poison;
   Fault fault{.type = is_guard ? Fault::Type::overrun : Fault::Type::write_after_free};
-  for (const Range range : ranges_of(inspection)) {
-    if (range.bytes == 0) continue;
-    compare(block, range, block.is_on_host() ? host_pointer(block.base() + range.offset) : staged,
-            fault);
-    if (!block.is_on_host()) staged += range.bytes;
+  for (const auto [offset, bytes] : inspection.ranges) {
+    if (bytes == 0) continue;
+    const size_t unjudged =
+        block.was_overrun ? std::min(bytes, minus_or_zero(block.bytes, offset)) : bytes;
+    compare(block, {offset, unjudged},
+            block.is_on_host() ? host_pointer(block.base() + offset) : staged, fault);
+    if (!block.is_on_host()) staged += bytes;
   }
   const Nanoseconds whole_at = std::exchange(block.whole_at, now());
   fault.whole_by =
@@ -100,10 +113,10 @@ void judge(const Inspection& inspection, const uint8_t* staged, std::optional<St
 }
 
 // Returns where its bytes end.
-uint8_t* queue_inspection(const Inspection& inspection, uint8_t* staged, void* stream,
+uint8_t* queue_inspection(const Reading& inspection, uint8_t* staged, void* stream,
                           Status& status) {
   GuardedBlock& block = *inspection.block;
-  for (const auto [offset, bytes] : ranges_of(inspection)) {
+  for (const auto [offset, bytes] : inspection.ranges) {
     if (bytes > 0 && status == success) {
       status = block.vendor().copy(reinterpret_cast<Address>(staged), block.base() + offset, bytes,
                                    stream);
@@ -114,11 +127,6 @@ uint8_t* queue_inspection(const Inspection& inspection, uint8_t* staged, void* s
     block.is_poisoned = block.vendor().fill(block.base(), block.bytes, poison, stream) == success;
   }
   return staged;
-}
-
-size_t bytes_read(const Inspection& inspection) {
-  const auto ranges = ranges_of(inspection);
-  return ranges[0].bytes + ranges[1].bytes;
 }
 
 [[gnu::cold]] void warn_of_failure(Status status) {
@@ -196,7 +204,7 @@ bool Inspector::copy_guard(GuardedBlock& block, const Stream& stream) {
 void Inspector::judge_guard_copy(const Inspection& inspection, std::vector<Fault>& faults) {
   const GuardedBlock& block = *inspection.block;
   if (block.generation != block.context.generation()) return;
-  judge(inspection, block.guard_copy, std::nullopt, faults);
+  judge(Reading(inspection), block.guard_copy, std::nullopt, faults);
   const Lock lock(mutex_);
   staging_[&block.context].free_slots.push_back(block.guard_copy);
 }
@@ -206,7 +214,7 @@ void Inspector::run(std::span<const Inspection> inspections, std::optional<Stack
   static_assert(pattern_bytes + most_read <= slots_start);
   if (inspections.empty()) return;
   const auto use = inspections.front().block->context.lock.use();
-  std::vector<Inspection> batch;
+  std::vector<Reading> batch;
   DeviceContext* context = nullptr;
   size_t bytes = 0;
 
@@ -217,13 +225,12 @@ void Inspector::run(std::span<const Inspection> inspections, std::optional<Stack
         staging == nullptr ? not_supported : context->run_on_private_stream([&](void* stream) {
           Status queued = success;
           uint8_t* to = staging + pattern_bytes;
-          for (const Inspection& each : batch) to = queue_inspection(each, to, stream, queued);
+          for (const Reading& each : batch) to = queue_inspection(each, to, stream, queued);
           return queued;
         });
-    for (size_t at = pattern_bytes; const Inspection& each : batch) {
-      const size_t read = bytes_read(each);
+    for (size_t at = pattern_bytes; const Reading& each : batch) {
       if (status == success) judge(each, staging + at, asked_by, faults);
-      at += read;
+      at += each.bytes;
     }
     if (staging != nullptr && status != success) warn_of_failure(status);
     batch.clear();
@@ -235,18 +242,19 @@ void Inspector::run(std::span<const Inspection> inspections, std::optional<Stack
     if (block.guard_copy != nullptr) judge_guard_copy(inspection, faults);
     if (block.guard_copy != nullptr || !block.is_reachable || !block.is_current()) continue;
     const bool poisons = inspection.step == Inspection::Step::guard_then_poison;
+    const Reading reading(inspection);
     if (block.is_on_host()) {
-      judge(inspection, nullptr, asked_by, faults);
+      judge(reading, nullptr, asked_by, faults);
       if (poisons) std::memset(host_pointer(block.base()), poison, block.bytes);
       block.is_poisoned |= poisons;
       continue;
     }
     DeviceContext* own = block.usable_context();
-    if (own == nullptr || (bytes_read(inspection) == 0 && !poisons)) continue;
-    if (own != context || pattern_bytes + bytes + bytes_read(inspection) > slots_start) flush();
+    if (own == nullptr || (reading.bytes == 0 && !poisons)) continue;
+    if (own != context || pattern_bytes + bytes + reading.bytes > slots_start) flush();
     context = own;
-    bytes += bytes_read(inspection);
-    batch.push_back(inspection);
+    bytes += reading.bytes;
+    batch.push_back(reading);
   }
   flush();
 }

@@ -40,6 +40,8 @@ Status Route::free(Vendor& vendor, Address address, FreeCall call, CallOn vendor
   return status;
 }
 
+void Route::note_rejected_handle(Address handle) { warn_of_bad_free(handle); }
+
 BlockInfo Route::look_up(Vendor& vendor, Address address, uint8_t traits) {
   return vramshim::look_up(vendor.addresses, address, traits);
 }

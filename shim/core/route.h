@@ -30,7 +30,7 @@ class Route {
   virtual void before_context_ends(FunctionRef<DeviceContext*()> /*find*/) {}
   virtual void before_stream_ends(StreamScope /*stream*/) {}
   virtual void before_vendor_pool_ends() {}
-  virtual void note_rejected_handle(Address /*handle*/) {}
+  virtual void note_rejected_handle(Address handle);
   // Returns the number of new faults, if the layer looks for any.
   virtual std::optional<size_t> examine(Nanoseconds /*patience*/) { return std::nullopt; }
   // The process's last step. It may call no driver.

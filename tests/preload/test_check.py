@@ -289,6 +289,16 @@ def test_under_a_cap_a_stream_gets_its_own_freed_memory_without_a_wait(cuda, ser
     assert (run["c"], run["waited"], run.found) == (OK, 0, [("overrun", 3 * MIB, 1)])
 
 
+def test_an_overrun_block_that_leaves_the_quarantine_at_once_does_not_taint_others(cuda):
+    names, size = [f"a{number}" for number in range(28)], 256 * KIB
+    command = ordering(
+        *("alloc last 1", "hold s", *(f"async {name} {size} s" for name in names)),
+        *(f"write a0 {size} 1 s", *(f"free-async {name} s" for name in names)),
+        *("let-go s", "wait s", "free last"),
+    )
+    assert check(cuda, command, "--limit=64MiB").found == [("overrun", size, 1)]
+
+
 def test_small_blocks_behind_a_held_stream_are_bounded_too(cuda):
     pairs = ["async a 8 s", "free-async a s"] * 2000
     run = check(cuda, ordering("hold s", *pairs, "let-go s"), code=0)
@@ -322,6 +332,7 @@ def test_a_managed_block_is_attached_by_its_own_size_and_a_bad_array_is_named(cu
     run = check(cuda, [build_c(cuda.folder / "app", program, cuda.simulator)])
     assert run.facts == {"whole": OK, "part": INVALID_VALUE}
     assert run.found == [("invalid free", 0, 0)]
+    assert cuda.shimmed([cuda.folder / "app"]).said("a double or invalid free")
 
 
 @pytest.mark.parametrize("hip6", ["hip6"], indirect=True)
