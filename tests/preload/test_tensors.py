@@ -301,7 +301,7 @@ def test_nvtx_ranges_become_phases_that_perfettos_schema_reads(pytorch):
         assert (len(lengths), sum(lengths)) == (phase["count"], round(phase["seconds"] * 1e9))
 
 
-# The hunts of docs/profiling.md.
+# The examples of docs/fitting.md and docs/profiling.md.
 
 
 def line_of(name, text):
