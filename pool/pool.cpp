@@ -7,8 +7,8 @@
 namespace vramshim {
 
 Pool::Pool(AddressMap& addresses, DeviceIdentity device, size_t cap, Policy policy,
-           Membership* membership)
-    : account(std::move(device), cap, membership),
+           Membership* membership, Publisher* publisher)
+    : account(std::move(device), cap, membership, publisher),
       policy(policy),
       records(addresses, central, policy.mode == PoolMode::arena),
       cache_limit(policy.cache, account.device.total_bytes),

@@ -29,7 +29,7 @@ struct StreamOrderedFigures {
 class Pool {
  public:
   Pool(AddressMap& addresses, DeviceIdentity device, size_t cap, Policy policy,
-       Membership* membership = nullptr);
+       Membership* membership = nullptr, Publisher* publisher = nullptr);
 
   Account account;  // written under the pool's lock, apart from each cache's usage
   const Policy policy;

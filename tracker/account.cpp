@@ -12,10 +12,11 @@ std::atomic<const Account*> newest_account = nullptr;
 
 }  // namespace
 
-Account::Account(DeviceIdentity identity, size_t cap, Membership* membership)
+Account::Account(DeviceIdentity identity, size_t cap, Membership* membership, Publisher* publisher)
     : device(std::move(identity)),
       stats(membership != nullptr ? membership->stats() : private_stats_),
       ledger(cap, membership),
+      publisher(publisher),
       group(membership != nullptr ? membership->group_name() : "") {
   if (membership != nullptr) stats.own_cap.set(cap + 1);
 }

@@ -13,6 +13,8 @@
 
 namespace vramshim {
 
+class Publisher;
+
 struct DeviceIdentity {
   static constexpr int pinned_host = -1;
 
@@ -31,11 +33,13 @@ class Account {
 
  public:
   // `cap` is for this process alone.
-  Account(DeviceIdentity identity, size_t cap, Membership* membership = nullptr);
+  Account(DeviceIdentity identity, size_t cap, Membership* membership = nullptr,
+          Publisher* publisher = nullptr);
 
   const DeviceIdentity device;
   Stats& stats;
   Ledger ledger;
+  Publisher* const publisher;  // null if onlookers cannot see this account
   // By thread cache, while it is profiled. The last is for the sub-allocators' pieces.
   std::array<Holdings, thread_slots + 1> holdings;
   SpinLock pieces_lock;  // guards all that is known of pieces. Only the trace is called under it

@@ -24,6 +24,10 @@ class Ledger {
   size_t peak_reserved() const { return peak_reserved_; }
   size_t vendor_reserved() const { return vendor_reserved_; }
   size_t overhead() const { return overhead_; }
+  // The part of `peak_reserved` that was overhead.
+  size_t overhead_at_peak() const {
+    return peak_reserved_ > earlier_peak_ ? overhead_ : overhead_at_earlier_peak_;
+  }
   size_t in_flight() const { return in_flight_; }  // reserved, and not yet committed
 
   bool is_overdrawn() const { return most_room(minus_or_zero(held_ + vendor_reserved_, 1)) == 0; }
@@ -51,9 +55,18 @@ class Ledger {
 
   // The vendor's pools, graphs, contexts and modules change unseen: they are read, not summed.
   void set_unseen(size_t vendor_reserved, size_t overhead) {
+    overhead_at_earlier_peak_.set(overhead_at_peak());
+    earlier_peak_ = peak_reserved_;
     vendor_reserved_.set(vendor_reserved);
     overhead_.set(overhead);
     peak_reserved_.raise_to(reserved());
+  }
+
+  // For an empty ledger that stands for another process, or for a group.
+  void recall_peak(size_t reserved, size_t overhead) {
+    peak_reserved_.set(reserved);
+    earlier_peak_.set(reserved);
+    overhead_at_earlier_peak_.set(std::min(overhead, reserved));
   }
 
   // Slack in live blocks stays under 1% of the cap, or of the device, for a whole group. The first
@@ -80,6 +93,8 @@ class Ledger {
   Counter vendor_reserved_;
   Counter overhead_;
   Counter peak_reserved_;
+  Counter earlier_peak_;  // as it was when the overhead was last set
+  Counter overhead_at_earlier_peak_;
 };
 
 }  // namespace vramshim

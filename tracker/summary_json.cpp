@@ -30,6 +30,7 @@ Json describe(const Account& account) {
   put("peak_reserved_bytes", account.ledger.peak_reserved());
   put("vendor_reserved_bytes", account.ledger.vendor_reserved());
   put("overhead_bytes", account.ledger.overhead());
+  put("overhead_at_peak_bytes", account.ledger.overhead_at_peak());
   put("suballocated_bytes", account.stats.suballocated());
   put("suballocator_idle_bytes", account.stats.suballocator_idle());
   put("allocations", totals.allocations);

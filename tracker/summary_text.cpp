@@ -50,6 +50,20 @@ std::string kind_phrase(const Account& account) {
   return list;
 }
 
+std::string peak_phrase(const Account& account) {
+  const Ledger& ledger = account.ledger;
+  const size_t used = account.stats.peak_used;
+  const size_t overhead = ledger.overhead_at_peak();
+  if (overhead == 0) {
+    return fmt::format("{} in use, {} with the cache", format_size(used),
+                       format_size(ledger.peak_reserved()));
+  }
+  // The most may have been in use at another moment, with less overhead.
+  const size_t with_cache = std::max(used, minus_or_zero(ledger.peak_reserved(), overhead));
+  return fmt::format("{} in use, {} with the cache, {} with overhead", format_size(used),
+                     format_size(with_cache), format_size(ledger.peak_reserved()));
+}
+
 // A runtime may end its context as the program exits, and that must not hide a leak.
 std::string live_phrase(const Account& account) {
   const Totals totals = account.totals();
@@ -132,10 +146,11 @@ std::string summary_text(Accounts accounts) {
   for (const Account* account : accounts) {
     const DeviceIdentity& device = account->device;
     text += message_line(device_label(device) + (device.name.empty() ? "" : ", " + device.name));
-    row("peak",
-        fmt::format("{} in use, {} with the cache; {}", format_size(account->stats.peak_used),
-                    format_size(account->ledger.peak_reserved()), cap_phrase(*account)));
-    if (account->ledger.overhead() > 0) row("overhead", format_size(account->ledger.overhead()));
+    row("peak", peak_phrase(*account) + "; " + cap_phrase(*account));
+    const Ledger& ledger = account->ledger;
+    if (const size_t overhead = std::max(ledger.overhead(), ledger.overhead_at_peak())) {
+      row("overhead", format_size(overhead) + " for contexts and modules");
+    }
     row("cache hits", hit_phrase(*account));
     row("misses", miss_phrase(*account));
     if (const auto kinds = kind_phrase(*account); !kinds.empty()) row("kinds", kinds);

@@ -80,7 +80,8 @@ Json holders_json(const Profile::Figures& total, const std::vector<Profile::Site
 Json sample_json(const Profile::Sample& sample) {
   return {{"seconds", seconds(sample.time)},     {"live_bytes", sample.live},
           {"suballocated_bytes", sample.pieces}, {"suballocator_idle_bytes", sample.idle},
-          {"cached_bytes", sample.cached},       {"limit_bytes", cap_json(sample.cap)}};
+          {"cached_bytes", sample.cached},       {"overhead_bytes", sample.overhead},
+          {"limit_bytes", cap_json(sample.cap)}};
 }
 
 Json failure_json(const Profile& profile, const Profile::Memory& memory,
@@ -131,10 +132,15 @@ Json memory_json(const Profile& profile, const Profile::Memory& memory) {
 Json statistics_json(const Statistics& process) {
   Json json = identity_json(process);
   json["memories"] = list_of(process.entries, [](const Statistics::Entry& entry) {
-    return Json{{"device", device_json(entry.device)}, {"limit_bytes", cap_json(entry.cap)},
-                {"peak_used_bytes", entry.peak},       {"peak_reserved_bytes", entry.peak_reserved},
-                {"leaked_bytes", entry.leaked},        {"allocations", entry.allocations},
-                {"cache_hits", entry.cache_hits},      {"refusals", entry.refusals}};
+    return Json{{"device", device_json(entry.device)},
+                {"limit_bytes", cap_json(entry.cap)},
+                {"peak_used_bytes", entry.peak},
+                {"peak_reserved_bytes", entry.peak_reserved},
+                {"leaked_bytes", entry.leaked},
+                {"allocations", entry.allocations},
+                {"cache_hits", entry.cache_hits},
+                {"refusals", entry.refusals},
+                {"overhead_at_peak_bytes", entry.overhead_at_peak}};
   });
   return json;
 }

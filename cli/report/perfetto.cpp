@@ -105,6 +105,9 @@ class PerfettoWriter {
     };
     add_counter("live", &Profile::Sample::live);
     add_counter("cached", &Profile::Sample::cached);
+    if (std::ranges::any_of(memory.timeline, &Profile::Sample::overhead)) {
+      add_counter("overhead", &Profile::Sample::overhead);
+    }
     add_counter("cap", &Profile::Sample::cap);
     if (!memory.suballocator.empty()) {
       add_counter(fmt::format("{}s", piece_noun(memory.suballocator)), &Profile::Sample::pieces);

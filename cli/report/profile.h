@@ -72,8 +72,9 @@ struct Profile {
     uint64_t cap = unlimited;
     uint64_t pieces = 0;  // the part of `live` that a sub-allocator gave out
     uint64_t idle = 0;    // in that one's cache
+    uint64_t overhead = 0;
 
-    uint64_t charged() const { return live + idle + cached; }
+    uint64_t charged() const { return live + idle + cached + overhead; }
     Split split() const { return {pieces, idle, live - pieces}; }
   };
 

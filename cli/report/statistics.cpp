@@ -22,7 +22,8 @@ std::vector<std::string> cells(const std::string& label, const std::string& host
           host,
           device,
           format_size(entry.peak),
-          format_size(entry.peak_reserved),
+          format_size(minus_or_zero(entry.peak_reserved, entry.overhead_at_peak)),
+          format_size(entry.overhead_at_peak),
           cap,
           std::to_string(entry.refusals),
           format_size(entry.leaked),
@@ -33,8 +34,8 @@ std::vector<std::string> cells(const std::string& label, const std::string& host
 // `rows` has the worst first.
 void add_statistics_table(Lines& lines, const std::vector<StatisticsRow>& rows, size_t top) {
   if (rows.empty()) return;
-  std::vector<std::vector<std::string>> table{
-      {"", "", "", "peak", "with cache", "cap", "refusals", "not freed", "allocations", "hits"}};
+  std::vector<std::vector<std::string>> table{{"", "", "", "peak", "with cache", "overhead", "cap",
+                                               "refusals", "not freed", "allocations", "hits"}};
   Statistics::Entry sum;
   std::vector<uint64_t> peaks;
   for (const auto& [process, entry] : rows) {
@@ -45,12 +46,17 @@ void add_statistics_table(Lines& lines, const std::vector<StatisticsRow>& rows, 
     peaks.push_back(entry->peak);
     sum.peak += entry->peak;
     sum.peak_reserved += entry->peak_reserved;
+    sum.overhead_at_peak += entry->overhead_at_peak;
     sum.leaked += entry->leaked;
     sum.allocations += entry->allocations;
     sum.cache_hits += entry->cache_hits;
     sum.refusals += entry->refusals;
   }
   if (rows.size() > 1) table.push_back(cells(fmt::format("all {}", rows.size()), "", "", "", sum));
+  if (sum.overhead_at_peak == 0) {
+    const auto column = std::ranges::find(table.front(), "overhead") - table.front().begin();
+    for (auto& row : table) row.erase(row.begin() + column);
+  }
   lines.gap();
   lines.add_table(table, 3);
   if (rows.size() == 1) return;

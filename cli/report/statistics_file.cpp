@@ -42,6 +42,10 @@ Statistics::Entry entry_from(const Json& json, bool is_pinned) {
   if (has_value(json, "limit_bytes")) entry.cap = number_field(json, "limit_bytes");
   entry.peak = number_field(json, "peak_used_bytes");
   entry.peak_reserved = number_field(json, "peak_reserved_bytes");
+  // Older files have only the overhead at exit.
+  for (const char* name : {"overhead_bytes", "overhead_at_peak_bytes"}) {
+    if (has_value(json, name)) entry.overhead_at_peak = number_field(json, name);
+  }
   entry.leaked = number_field(json, "live_bytes") + number_field(json, "abandoned_bytes");
   entry.allocations = number_field(json, "allocations");
   entry.cache_hits = number_field(json, "cache_hits");

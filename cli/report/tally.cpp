@@ -3,7 +3,8 @@
 namespace vramshim::report {
 
 Profile::Sample sample_of(const trace::Level& level) {
-  return {level.time, level.live(), level.cached(), level.cap, level.pieces(), level.idle()};
+  return {level.time,     level.live(), level.cached(), level.cap,
+          level.pieces(), level.idle(), level.overhead};
 }
 
 Timeline& Tally::timeline_of(size_t device) {

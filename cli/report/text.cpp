@@ -15,7 +15,9 @@ std::string held_phrase(const Held& held) {
 }
 
 std::string state_phrase(const Profile::Memory& memory, const Profile::Sample& sample) {
-  const std::string cap = sample.cap == unlimited ? "no cap" : "cap " + format_size(sample.cap);
+  std::string cap = sample.cap == unlimited ? "no cap" : "cap " + format_size(sample.cap);
+  if (sample.overhead > 0)
+    cap = fmt::format("{} of overhead, {}", format_size(sample.overhead), cap);
   if (!memory.suballocator.empty()) {
     return fmt::format("{}; {}", split_phrase(memory.suballocator, sample.split()), cap);
   }

@@ -35,6 +35,9 @@ class Fields {
     return value | last << 63;
   }
 
+  // A field that older writers leave off the end of a record.
+  uint64_t number_or_zero() { return at_ == end_ ? 0 : number(); }
+
   uint64_t number_below(uint64_t limit, const char* fault = "a number is out of range") {
     const uint64_t value = number();
     if (value >= limit) fail(fault);

@@ -40,6 +40,7 @@ class EventDecoder {
     event.stream = default_stream;
     event.reserved = fields.number();
     event.cap = cap(fields);
+    event.overhead = fields.number_or_zero();
     return event;
   }
 

@@ -41,6 +41,8 @@ void SummaryDecoder::add_span(Fields& fields) {
   next_.high = level(fields);
   next_.end = level(fields);
   next_.most_pieces = fields.number();
+  next_.high.overhead = fields.number_or_zero();
+  next_.end.overhead = fields.number_or_zero();
   if (next_.high.time > next_.end.time ||
       (!spans.empty() && spans.back().end.time > next_.high.time)) {
     Fields::fail("a summary is out of order");
@@ -58,6 +60,7 @@ void SummaryDecoder::add_failure(Fields& fields) {
   failure.thread = fields.number();
   failure.later_grants = fields.number();
   failure.largest_later_grant = fields.number();
+  failure.when.overhead = fields.number_or_zero();
   if (failure.when.refusals <= (failures.empty() ? 0 : failures.back().when.refusals)) {
     Fields::fail("a summary is out of order");
   }

@@ -1,9 +1,13 @@
 """VRAMSHIM_OVERHEAD charges contexts and modules to the cap."""
 
+import sys
+from pathlib import Path
+
 import pytest
 
-from harness import MIB, OK, OUT_OF_MEMORY, steps
+from harness import CLI, CONTEXT, DRIVER, MIB, OK, OUT_OF_MEMORY, steps
 from nvml_harness import machine, mib, script, shown
+from reports import report, report_json
 
 
 def run_steps(cuda, *command, habits="", env=None, **knobs):
@@ -25,6 +29,49 @@ def test_a_fixed_size_is_charged(gpu):
     run = gpu.shimmed(command, LIMIT="1GiB", OVERHEAD="300M")
     assert (run["a"], run["b"]) == (OUT_OF_MEMORY, OK)
     assert run.device()["reserved_bytes"] == 1024 * MIB
+
+
+# 100 MiB in use and 20 MiB cached. The device is then reset, which ends a measured overhead.
+CACHES = f"""{DRIVER}{CONTEXT}
+    cuda.cuMemAlloc_v2(byref(out), c_size_t({20 * MIB})), cuda.cuMemFree_v2(out)
+    cuda.cuMemAlloc_v2(byref(out), c_size_t({100 * MIB}))
+    cuda.cuDevicePrimaryCtxReset_v2(0)
+"""
+PYTHON = [Path(sys.executable), "-c"]
+
+
+@pytest.mark.parametrize("launcher", [[], [CLI, "run", "--limit", "1GiB", "--"]])
+@pytest.mark.parametrize("overhead", ["300M", "measure"])
+def test_the_summary_shows_overhead_apart_from_the_cache(cuda, overhead, launcher):
+    env = machine(cuda, GPUSIM_CONTEXT_BYTES=300 * MIB)
+    run = cuda.shimmed([*launcher, *PYTHON, CACHES], env, OVERHEAD=overhead, STATS=None)
+    assert run.said("100 MiB in use, 120 MiB with the cache, 420 MiB with overhead; ")
+    assert run.said("  overhead         300 MiB")
+
+
+def test_a_report_on_statistics_shows_overhead_apart_from_the_cache(cuda):
+    env = machine(cuda, GPUSIM_CONTEXT_BYTES=300 * MIB)
+    run = cuda.shimmed([*PYTHON, CACHES], env, OVERHEAD="measure")
+    heading, row = (
+        " ".join(line.split()) for line in report(run.report_path).out.splitlines()[-2:]
+    )
+    assert heading.startswith("peak with cache overhead cap")
+    assert "100 MiB 120 MiB 300 MiB" in row
+
+
+@pytest.mark.parametrize("limit", [None, "1MiB"])
+def test_a_report_on_a_trace_shows_overhead_apart_from_the_cache(cuda, limit):
+    source = f"""{DRIVER}{CONTEXT}
+    cuda.cuMemAlloc_v2(byref(out), c_size_t({20 * MIB})), cuda.cuMemFree_v2(out)
+    cuda.cuMemAlloc_v2(byref(out), c_size_t({100 * MIB})), cuda.cuMemFree_v2(out)
+    for _ in range(100_000):
+        cuda.cuMemAlloc_v2(byref(out), c_size_t({20 * MIB})), cuda.cuMemFree_v2(out)
+    """
+    trace = cuda.folder / "job.trace"
+    cuda.shimmed([*PYTHON, source], OVERHEAD="300M", TRACE=trace, TRACE_LIMIT=limit)
+    assert "100 MiB live, 20 MiB cached or rounded up, 300 MiB of overhead" in report(trace).out
+    peak = report_json(trace)["memories"][0]["peak"]
+    assert (peak["cached_bytes"], peak["overhead_bytes"]) == (20 * MIB, 300 * MIB)
 
 
 @pytest.mark.parametrize("habits", ["", "reversed", "mig"])

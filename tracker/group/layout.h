@@ -50,6 +50,7 @@ struct GroupDevice {
   Counter peak_reserved;
   Counter unreported;
   std::atomic<Nanoseconds> first_arrival;  // 0 in a file that cannot have had a forerunner
+  Counter overhead_at_peak;                // 0 if a member of release 0.1.0 set the peak
   Stats departed;                          // its peaks are the whole group's
 };
 

@@ -212,17 +212,21 @@ void Membership::sample_peaks() {
   const auto is_new_peak = [&](bool keep) {
     Totals sum = stats().totals();
     size_t reserved = entry_.reserved;
+    size_t overhead = entry_.overhead;
     for_each_peer([&](const GroupEntry& peer) {
       const Totals totals = peer.stats.totals();
       sum.live += totals.live;
       sum.used += totals.used;
       reserved += peer.reserved;
+      overhead += peer.overhead;
     });
     Stats& peaks = device_.departed;
     if (keep) {
       // Peers change while we add them up, but their sum never passes the cap.
       const size_t most = std::max<size_t>(cap(), entry_.reserved);
-      device_.peak_reserved.raise_shared(std::min(reserved, most));
+      if (device_.peak_reserved.raise_shared(std::min(reserved, most))) {
+        device_.overhead_at_peak.set(overhead);
+      }
       peaks.peak_live.raise_shared(std::min(sum.live, most));
       peaks.peak_used.raise_shared(std::min(sum.used, most));
     }

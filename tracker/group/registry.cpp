@@ -105,7 +105,8 @@ void renew_if_unused(const GroupFile& file) {
   for (auto& [word, seen] : caps) word->compare_exchange_strong(seen, 0);
   for (GroupDevice& device : group.devices) {
     if (device.key == 0) break;
-    device.peak_reserved = device.departed.peak_live = device.departed.peak_used = {};
+    device.peak_reserved = device.overhead_at_peak = {};
+    device.departed.peak_live = device.departed.peak_used = {};
   }
 }
 

@@ -36,8 +36,7 @@ Unreported view_unreported(const GroupEntry& entry, const DeviceView& view) {
                                            std::min<size_t>(view.cap, entry.stats.own_cap - 1));
   account->group = view.sum->group;
   account->stats = entry.stats;
-  account->ledger.commit(entry.peak_reserved);
-  account->ledger.release(entry.peak_reserved);
+  account->ledger.recall_peak(entry.peak_reserved, entry.overhead);
   account->ledger.commit(minus_or_zero(entry.reserved, entry.overhead));
   account->ledger.set_unseen(0, entry.overhead);
   return {{member.pid, member.rank, split(member.command, " ")}, std::move(account)};
@@ -66,8 +65,7 @@ DeviceView view_device(const GroupFile& file, const GroupDevice& device) {
     view.cached += member.reserved - member.in_use();
   }
   // So that the ledger shows the group's peak as well as its present sum.
-  view.sum->ledger.commit(device.peak_reserved);
-  view.sum->ledger.release(device.peak_reserved);
+  view.sum->ledger.recall_peak(device.peak_reserved, device.overhead_at_peak);
   view.sum->ledger.commit(view.reserved);
   view.sum->stats.usage.front().held_back.set(view.cached);
   return view;

@@ -64,7 +64,8 @@ void Encoder::add(const Event& event) {
                            static_cast<uint64_t>(event.refuser), plus_one(event.cap),
                            plus_one(event.not_ours), event.by_peers);
     case ledger:
-      return add_on_device(RecordType::ledger, event, event.reserved, plus_one(event.cap));
+      return add_on_device(RecordType::ledger, event, event.reserved, plus_one(event.cap),
+                           event.overhead);
     case phase_begin:
       return records.add(RecordType::phase_begin,
                          timed(event).number(event.phase).number(event.name).number(event.thread));
@@ -102,7 +103,7 @@ void Encoder::add_summary(History& history, Nanoseconds until) {
       add_changes(RecordType::fall, span.fall);
       Body body;
       add_level(add_level(body.number(device), span.high), span.end).number(span.most_pieces);
-      records.add(RecordType::span, body);
+      records.add(RecordType::span, body.number(span.high.overhead).number(span.end.overhead));
     }
     for (const Failure& failure : summary.failures) {
       stacks_.define_up_to(failure.stack, records);
@@ -111,8 +112,8 @@ void Encoder::add_summary(History& history, Nanoseconds until) {
       body.number(static_cast<uint64_t>(failure.kind)).number(failure.stack);
       body.number(static_cast<uint64_t>(failure.refuser)).number(plus_one(failure.not_ours));
       body.number(failure.by_peers).number(failure.thread);
-      records.add(RecordType::failure,
-                  body.number(failure.later_grants).number(failure.largest_later_grant));
+      body.number(failure.later_grants).number(failure.largest_later_grant);
+      records.add(RecordType::failure, body.number(failure.when.overhead));
     }
   }
   for (const auto& [name, total] : history.phases(until)) {

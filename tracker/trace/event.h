@@ -41,6 +41,7 @@ struct Event {
   uint64_t by_peers = 0;               // likewise
 
   uint64_t reserved = 0;     // of a ledger event
+  uint64_t overhead = 0;     // a part of that
   uint64_t cap = unlimited;  // of a ledger event or a refusal
 
   uint64_t phase = 0;  // its end has the same number

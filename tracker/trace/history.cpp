@@ -72,6 +72,7 @@ bool DeviceHistory::add(const Event& event) {
     allocate(event);
   } else if (event.type == Event::Type::ledger) {
     level_.reserved = event.reserved;
+    level_.overhead = event.overhead;
     level_.cap = event.cap;
   } else if (!free(event)) {
     return false;

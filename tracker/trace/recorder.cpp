@@ -68,6 +68,7 @@ void Recorder::add_ledger(const Account& account) {
   if (device == devices_.size()) {
     if (has_begun_ && account.ledger.reserved() > 0) add_device(account);
   } else if (devices_[device].reserved != account.ledger.reserved() ||
+             devices_[device].overhead != account.ledger.overhead() ||
              devices_[device].cap != account.ledger.cap()) {
     write_ledger(device);
   }
@@ -164,10 +165,15 @@ void Recorder::add_device(const Account& account) {
 }
 
 void Recorder::write_ledger(uint32_t device) {
-  auto& [account, reserved, cap] = devices_[device];
+  auto& [account, reserved, overhead, cap] = devices_[device];
   reserved = account->ledger.reserved();
+  overhead = account->ledger.overhead();
   cap = account->ledger.cap();
-  write({.type = Event::Type::ledger, .device = device, .reserved = reserved, .cap = cap});
+  write({.type = Event::Type::ledger,
+         .device = device,
+         .reserved = reserved,
+         .overhead = overhead,
+         .cap = cap});
 }
 
 void Recorder::write(Event event) {

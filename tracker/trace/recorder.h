@@ -35,6 +35,7 @@ class Recorder {
   struct Device {
     const Account* account = nullptr;
     size_t reserved = 0;
+    size_t overhead = 0;
     size_t cap = 0;
   };
   struct OpenPhase {

@@ -40,7 +40,8 @@ std::string shown(std::string_view text) {
 Json or_null(uint64_t bytes) { return bytes == unlimited ? Json() : Json(bytes); }
 
 Json sample_row(const Profile::Sample& sample) {
-  return {sample.time, sample.live, sample.cached, or_null(sample.cap), sample.pieces, sample.idle};
+  return {sample.time,   sample.live, sample.cached,  or_null(sample.cap),
+          sample.pieces, sample.idle, sample.overhead};
 }
 
 Json figures_row(Json site, const Profile::Figures& figures) {

@@ -24,7 +24,8 @@ function tellApart(alike, depth) {
 }
 tellApart(sites, 0);
 
-const readSample = ([time, live, cached, cap, pieces, idle]) => ({ time, live, cached, cap, pieces, idle });
+const readSample = ([time, live, cached, cap, pieces, idle, overhead]) =>
+  ({ time, live, cached, cap, pieces, idle, overhead });
 
 function readRow(row, folded) {
   const held = (at) => ({ bytes: row[at], count: row[at + 1] });

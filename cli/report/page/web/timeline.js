@@ -23,10 +23,13 @@ function coloured(node, index) {
   return node;
 }
 
+const charged = (sample) => sample.live + sample.idle + sample.cached + sample.overhead;
+const hasOverhead = (memory) => memory.timeline.some((sample) => sample.overhead > 0);
+
 function timelineScales(memories) {
   const { width, height } = byId("timeline").getBoundingClientRect();
   const samples = memories.flatMap((memory) => [...memory.timeline, ...memory.failures, memory.peak]);
-  const held = largest(samples.map((sample) => sample.live + sample.idle + sample.cached));
+  const held = largest(samples.map(charged));
   const cap = largest(samples.map((sample) => sample.cap ?? 0));
   const asked = largest(samples.map((sample) => sample.asked ?? 0));
   // A cap far above all use would flatten the picture.
@@ -79,10 +82,12 @@ function timelineMarks(memory, scales, isAlone, index) {
   const path = (name, d) => svg("path", { class: name, d });
   const live = steps(memory, scales, (sample) => sample.live);
   const held = steps(memory, scales, (sample) => sample.live + sample.idle + sample.cached);
+  const withOverhead = hasOverhead(memory) ? steps(memory, scales, charged) : [];
   const withIdle = memory.suballocator ? steps(memory, scales, (sample) => sample.live + sample.idle) : [];
   const caps = steps(memory, scales, (sample) => sample.cap).filter(({ sample }) => sample.cap !== null);
   return [
-    ...(isAlone ? [path("cached", stepArea(held, y(0))), path("idle", stepArea(withIdle, y(0))),
+    ...(isAlone ? [path("overhead", stepArea(withOverhead, y(0))),
+                   path("cached", stepArea(held, y(0))), path("idle", stepArea(withIdle, y(0))),
                    path("live", stepArea(live, y(0))), ...bandPaths(memory, scales)]
                 : [coloured(path("one-of-many", stepLine(live)), index)]),
     ...(scales.showsCap ? [path("cap", stepLine(caps))] : []),
@@ -97,7 +102,8 @@ function describeMoment(memories, time, scales) {
     const sample = memory.timeline.findLast((each) => each.time <= time) ?? { live: 0, idle: 0, cached: 0 };
     const who = memories.length > 1 ? `${memory.label}: ` : "";
     const idle = memory.suballocator ? `${formatSize(sample.idle)} idle in ${memory.suballocator}, ` : "";
-    lines.push(`${who}${formatSize(sample.live)} live, ${idle}${formatSize(sample.cached)} cached`);
+    const overhead = sample.overhead > 0 ? `, ${formatSize(sample.overhead)} of overhead` : "";
+    lines.push(`${who}${formatSize(sample.live)} live, ${idle}${formatSize(sample.cached)} cached${overhead}`);
     const refusal = memory.failures.findLast((each) => Math.abs(scales.x(each.time) - scales.x(time)) < 6);
     if (refusal) lines.push(`Refused ${formatRequest(refusal.asked)} in ${siteText(refusal.site)}`);
   }
@@ -149,6 +155,7 @@ function drawTimeline(memories, range, choose) {
     isAlone && ["live", memories[0].bands.names.length ? "other sites" : "live"],
     isAlone && memories[0].suballocator && ["idle", `idle in ${memories[0].suballocator}`],
     isAlone && ["cached", "cached"],
+    isAlone && hasOverhead(memories[0]) && ["overhead", "overhead"],
     scales.cap > 0 && ["cap", scales.showsCap ? "cap" : `cap of ${formatSize(scales.cap)}, far above`],
     ["peak", "peak"],
     memories.some((memory) => memory.refusals > 0) && ["refusal", "refusal"],
