@@ -50,7 +50,7 @@ fmt = declare_dependency(dependencies: fmt_headers,
     gnu_symbol_visibility: 'inlineshidden'))
 json = dependency('nlohmann_json', include_type: 'system')
 iberty = cpp.find_library('iberty', has_headers: 'libiberty/demangle.h')  # for Rust's names
-foreach header : ['boost/intrusive/set.hpp', 'tsl/robin_map.h', 'CLI/CLI.hpp']
+foreach header : ['boost/intrusive/set.hpp', 'tsl/robin_map.h', 'CLI/CLI.hpp', 'toml++/toml.h']
   cpp.has_header(header, required: true)
 endforeach
 

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <cstdlib>
 #include <initializer_list>
 
 #include "base/knobs.h"
@@ -33,10 +32,6 @@ bool assign(Target& target, const std::optional<Value>& value) {
 bool parse_switch(std::string_view text, bool& target) {
   return choose(text, target, {{"1", true}, {"on", true}, {"true", true}, {"yes", true}}) ||
          choose(text, target, {{"0", false}, {"off", false}, {"false", false}, {"no", false}});
-}
-
-bool means_none(std::string_view text) {
-  return lowercase(text) == "none" || lowercase(text) == "off";
 }
 
 // An amount of 0 or "none" leaves `target` empty. A small bare number is a forgotten unit.
@@ -78,13 +73,6 @@ bool parse_limit(std::string_view text, Knobs& knobs) {
 bool parse_host_limit(std::string_view text, Knobs& knobs) {
   knobs.host_limit.malformed = !parse_optional_amount(text, knobs.host_limit.everywhere);
   return !knobs.host_limit.malformed;
-}
-
-// No shell expands a tilde in a flag's value or in a file of variables.
-std::string as_path(std::string_view text) {
-  const char* home = std::getenv("HOME");
-  std::string path(text);
-  return text.starts_with("~/") && home != nullptr ? path.replace(0, 1, home) : path;
 }
 
 bool parse_stats(std::string_view text, Knobs& knobs) {

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/policy/file.h"
 #include "base/run.h"
 #include "base/text.h"
 
@@ -20,8 +21,10 @@ std::string unknown_name_warning(std::string_view variable) {
     const std::string name = lowercase(knob.name);
     return std::pair(typed.find(name) == std::string::npos, edit_distance(typed, name));
   });
+  const bool means_policy =
+      typed.find("policy") != typed.npos || edit_distance(typed, "policy") < 2;
   return fmt::format("{} is not a setting and is ignored; did you mean {}?", variable,
-                     nearest->variable());
+                     means_policy ? policy_variable : nearest->variable());
 }
 
 using Setting = std::pair<std::string_view, std::string_view>;
@@ -166,8 +169,8 @@ KnobReading read_knobs(const char* const* environment) {
       reading.knobs.check_patterns = entry.substr(equals + 1);
     seen[variable] = value;
     constexpr std::array not_knobs{
-        warned_variable,   run_start_variable,      run_limit_variable,   run_devices_variable,
-        run_home_variable, check_patterns_variable, check_faults_variable};
+        warned_variable,   run_start_variable,      run_limit_variable,    run_devices_variable,
+        run_home_variable, check_patterns_variable, check_faults_variable, policy_variable};
     if (std::ranges::count(not_knobs, variable) > 0) continue;
 
     const auto knob = std::ranges::find(knob_table(), variable, &KnobSpec::variable);

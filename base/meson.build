@@ -8,6 +8,11 @@ base_sources = files(
   'loader.cpp',
   'log.cpp',
   'mapping_guard.cpp',
+  'policy/file.cpp',
+  'policy/in_force.cpp',
+  'policy/knob_rules.cpp',
+  'policy/unix_user.cpp',
+  'policy/user_policy.cpp',
   'process_knobs.cpp',
   'processes.cpp',
   'run.cpp',
@@ -15,4 +20,10 @@ base_sources = files(
   'text.cpp',
   'units.cpp',
 )
+
+# Apart from the rest, so that every variant of the build shares it.
+base = declare_dependency(dependencies: base,
+  link_with: static_library('toml', 'policy/toml.cpp', dependencies: base,
+    gnu_symbol_visibility: 'inlineshidden', override_options: ['optimization=s', 'debug=false']))
+
 base_library = static_library('base', base_sources, dependencies: base, kwargs: library_folder)

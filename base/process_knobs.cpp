@@ -11,6 +11,8 @@
 #include "base/errno_guard.h"
 #include "base/host_memory.h"
 #include "base/job.h"
+#include "base/policy/in_force.h"
+#include "base/policy/knob_rules.h"
 #include "base/wording.h"
 
 namespace vramshim {
@@ -25,7 +27,7 @@ std::string name_in(std::string_view entry) {
 bool is_part_of_cap(std::string_view entry) {
   constexpr std::array names{"VRAMSHIM_LIMIT",    "VRAMSHIM_HOST_LIMIT", "VRAMSHIM_GROUP",
                              "VRAMSHIM_OVERHEAD", run_limit_variable,    run_devices_variable,
-                             run_home_variable};
+                             run_home_variable,   policy_variable};
   if (entry.find('=') == std::string_view::npos) return false;
   return entry.starts_with(hami_variable) ||
          (entry.starts_with(knob_prefix) && std::ranges::count(names, name_in(entry)) > 0);
@@ -93,6 +95,26 @@ void settle_host_shares(KnobReading& reading) {
   }
 }
 
+void lower_host_limit(const UserPolicy& policy, KnobReading& reading) {
+  std::optional<Amount>& own = reading.knobs.host_limit.everywhere;
+  for (const auto& [amount, place] : policy.host_caps) {
+    const size_t bytes = amount.of(usable_host_memory());
+    if (own && own->bytes <= bytes) continue;
+    own = Amount{.bytes = bytes};
+    reading.sources["HOST_LIMIT"] = fmt::format("host_limit={} ({})", format_size(bytes), place);
+  }
+}
+
+std::string further_policy_in(const std::vector<const char*>& environment) {
+  const std::string start = std::string(policy_variable) + "=";
+  for (const std::string_view entry : environment) {
+    if (entry.starts_with(start) && entry != start) {
+      return further_policy_path(entry.substr(start.size()));
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 std::vector<std::string> cap_variables() {
@@ -103,7 +125,10 @@ std::vector<std::string> cap_variables() {
   return found;
 }
 
-void remember_cap_variables() { variables_at_load = new std::vector(cap_variables()); }
+void remember_cap_variables() {
+  variables_at_load = new std::vector(cap_variables());
+  if (const char* policy = std::getenv(policy_variable)) further_policy_path(policy);  // its folder
+}
 
 std::string restore_cap_variables() {
   const LostVariables lost;
@@ -121,10 +146,11 @@ KnobReading read_process_knobs() {
     environment.push_back(*entry);
   }
   for (const std::string& entry : lost.entries) environment.push_back(entry.c_str());
-  environment.push_back(nullptr);
 
-  KnobReading reading = read_knobs(environment.data());
+  const UserPolicy& policy = load_policy(further_policy_in(environment));
+  KnobReading reading = read_knobs_under(policy, std::move(environment));
   settle_host_shares(reading);
+  lower_host_limit(policy, reading);
   reading.warnings.insert(reading.warnings.end(), lost.warnings.begin(), lost.warnings.end());
   const Knobs& knobs = reading.knobs;
   if (!knobs.group_home.empty() && !knobs.group_is_malformed &&

@@ -15,8 +15,8 @@ void remember_cap_variables();
 // Puts back into the environment those that are missing, and returns a warning or nothing.
 std::string restore_cap_variables();
 
-// Reads the environment as if they had been put back, and works out shares of the host's memory.
-// Throws std::bad_alloc if the process lacks a descriptor with which to ask its launcher.
+// Reads the environment as if they had been put back, under the machine's policy, and works out
+// shares of the host's memory. Throws std::bad_alloc if the process lacks a descriptor for that.
 KnobReading read_process_knobs();
 
 }  // namespace vramshim

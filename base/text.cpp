@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <boost/locale/encoding_utf.hpp>
+#include <cstdlib>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -51,6 +53,17 @@ std::string lowercase(std::string_view text) {
   return result;
 }
 
+bool means_none(std::string_view text) {
+  return lowercase(text) == "none" || lowercase(text) == "off";
+}
+
+// No shell expands a tilde in a flag's value or in a file of variables.
+std::string as_path(std::string_view text) {
+  const char* home = std::getenv("HOME");
+  std::string path(text);
+  return text.starts_with("~/") && home != nullptr ? path.replace(0, 1, home) : path;
+}
+
 std::vector<std::string> split(std::string_view text, std::string_view separators) {
   std::vector<std::string> parts;
   while (!text.empty()) {
@@ -78,13 +91,34 @@ std::string printable(std::string_view text) {
   return result;
 }
 
-// FNV-1a.
+std::string as_utf8(std::string_view bytes) {
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
+    const size_t high = bytes.starts_with('\xff') ? 1 : 0;
+    std::u16string units;
+    for (size_t at = 2; at + 1 < bytes.size(); at += 2) {
+      units += static_cast<char16_t>(static_cast<uint8_t>(bytes[at + high]) << 8 |
+                                     static_cast<uint8_t>(bytes[at + 1 - high]));
+    }
+    return boost::locale::conv::utf_to_utf<char>(units);
+  }
+  if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
+  std::string text;
+  while (!bytes.empty()) {
+    const size_t length = utf8_length(bytes);
+    if (length == 0) append_utf8(text, static_cast<uint8_t>(bytes.front()));
+    text += bytes.substr(0, length);
+    bytes.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return text;
+}
+
 void append_utf8(std::string& text, uint32_t code_point) {
   int more = code_point < 0x80 ? 0 : code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
   text += static_cast<char>(more == 0 ? code_point : 0xff80 >> more | code_point >> 6 * more);
   while (more-- > 0) text += static_cast<char>(0x80 | (code_point >> 6 * more & 0x3f));
 }
 
+// FNV-1a.
 uint64_t stable_hash(std::string_view text) {
   uint64_t hash = 0xcbf29ce484222325;
   for (const char letter : text) hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;

@@ -43,7 +43,8 @@ compile_in() { quietly ninja -C "$1" -j "${JOBS:-$(nproc)}" "${@:2}"; }
 link_portable_headers() {
   local name
   mkdir -p "$1"
-  for name in fmt nlohmann CLI boost tsl protozero catch2 elfutils libiberty {dwarf,gelf,libelf}.h; do
+  for name in fmt nlohmann CLI boost tsl toml++ protozero catch2 elfutils libiberty \
+    {dwarf,gelf,libelf}.h; do
     ln -sfn "/usr/include/$name" "$1/$name"
   done
   for name in hip hsa; do

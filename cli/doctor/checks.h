@@ -1,6 +1,8 @@
 // The doctor's checks. Each prints a section.
 #pragma once
 
+#include <sys/types.h>
+
 #include <filesystem>
 #include <optional>
 
@@ -14,6 +16,10 @@ using MaybePath = std::optional<std::filesystem::path>;
 // Gives the library, if `vramshim run` could preload it.
 MaybePath check_library(Findings& findings);
 
+// Shows what applies to `user`, or else to everyone.
+void check_policy(Findings& findings, std::optional<uid_t> user);
+
+std::string amount_text(const Amount& amount);
 void check_knobs(Findings& findings, const KnobReading& reading);
 
 // Whether a test allocation was intercepted.

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "base/policy/unix_user.h"
 #include "base/process_knobs.h"
 #include "base/wording.h"
 #include "cli/command.h"
@@ -35,10 +36,15 @@ void run_doctor(const DoctorOptions& options) {
   if (!program && !options.command.empty()) {
     throw CommandError(fmt::format("there is no program '{}'", options.command[0]));
   }
+  const auto user = options.user.empty() ? std::nullopt : user_id(options.user);
+  if (!user && !options.user.empty()) {
+    throw CommandError(fmt::format("there is no user '{}'", options.user));
+  }
 
   Findings findings;
   const KnobReading reading = read_process_knobs();
   const auto library = check_library(findings);
+  check_policy(findings, user);
   check_knobs(findings, reading);
   const bool intercepted = check_vendors(findings, library, reading.knobs.limit, *timeout);
   check_system(findings, reading.knobs);

@@ -14,6 +14,8 @@ inline void add_doctor_command(CLI::App& app) {
       *app.add_subcommand("doctor", "Check that vramshim works here, and for a program");
   command.add_option("--timeout", options->timeout, "How long to wait for a driver (30s)")
       ->type_name("DURATION");
+  command.add_option("--user", options->user, "Show the policy for just this user")
+      ->type_name("USER");
   command.add_option("PROGRAM", options->command, "A program to examine; it is not run")
       ->type_name("");
   command.positionals_at_end();

@@ -2,6 +2,7 @@ command_libraries += static_library('doctor',
   files(
     'doctor.cpp',
     'elf_facts.cpp',
+    'policy.cpp',
     'preloads.cpp',
     'probe_child.cpp',
     'probe_parent.cpp',

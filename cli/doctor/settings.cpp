@@ -15,16 +15,12 @@ std::string default_of(const KnobSpec& knob) {
   return std::string(first.substr(0, first.find(')')));
 }
 
-std::string describe(const Amount& amount) {
-  return amount.is_share() ? fmt::format("{}%", amount.percent) : format_size(amount.bytes);
-}
-
 std::string describe(const Cap& cap) {
   std::string text;
   for (const auto& [device, amount] : cap.by_device) {
-    text += fmt::format("{} on device {}, ", describe(amount), device);
+    text += fmt::format("{} on device {}, ", amount_text(amount), device);
   }
-  text += cap.everywhere ? describe(*cap.everywhere) : "none";
+  text += cap.everywhere ? amount_text(*cap.everywhere) : "none";
   return cap.by_device.empty() ? text : text + " on others";
 }
 
@@ -33,7 +29,8 @@ std::string value_of(const KnobSpec& knob, const Knobs& knobs, const std::string
   if (knob.name == "LIMIT") return describe(knobs.limit);
   if (knob.name == "HOST_LIMIT") return describe(knobs.host_limit);
   if (knob.name == "POOL" && knobs.pool == PoolMode::arena) return "arena";
-  return source.substr(source.find('=') + 1);
+  const std::string value = source.substr(source.find('=') + 1);
+  return source.starts_with(knob_prefix) ? value : value.substr(0, value.rfind(" ("));  // a place
 }
 
 void list_defaults(Findings& findings, const KnobReading& reading) {
@@ -51,6 +48,10 @@ void list_defaults(Findings& findings, const KnobReading& reading) {
 }
 
 }  // namespace
+
+std::string amount_text(const Amount& amount) {
+  return amount.is_share() ? fmt::format("{}%", amount.percent) : format_size(amount.bytes);
+}
 
 void check_knobs(Findings& findings, const KnobReading& reading) {
   using enum Finding;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/policy/file.h"
 #include "base/process_knobs.h"
 #include "base/wording.h"
 #include "cli/output_guard.h"
@@ -93,6 +94,10 @@ Knobs prepare_environment(const RunOptions& options) {
   anchor("VRAMSHIM_STATS", knobs.stats_path, true);
   anchor("VRAMSHIM_TRACE", knobs.trace_path, true);
   if (knobs.group.find('/') != std::string::npos) anchor("VRAMSHIM_GROUP", knobs.group, false);
+  if (const char* typed = std::getenv(policy_variable)) {
+    std::string path = further_policy_path(typed);
+    anchor(policy_variable, path, false);
+  }
   fix_meanings(knobs, outer);
   const std::string library = find_library();
   preload_library(library);

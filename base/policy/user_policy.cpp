@@ -1,0 +1,102 @@
+#include "base/policy/user_policy.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/policy/unix_user.h"
+
+namespace vramshim {
+namespace {
+
+// For each knob, the rules of the highest rank. Only Unix groups are likely to give several.
+using RankedRules = std::map<std::string_view, std::vector<const PolicyRule*>>;
+
+RankedRules ranked_rules(const PolicyFile& file, FunctionRef<bool(const PolicySection&)> applies) {
+  using enum PolicySection::Scope;
+  RankedRules ranked;
+  for (const auto scope : {user, unix_group, everyone}) {
+    RankedRules of_scope;
+    for (const PolicySection& section : file.sections) {
+      if (section.scope != scope || (scope != everyone && !applies(section))) continue;
+      for (const PolicyRule& rule : section.rules) of_scope[rule.knob->name].push_back(&rule);
+    }
+    ranked.merge(of_scope);  // which keeps what is there
+  }
+  return ranked;
+}
+
+void add_what_counts(const RankedRules& ranked, UserPolicy& policy) {
+  const auto managed = ranked.find("MANAGED");
+  policy.counts_managed |= managed == ranked.end() || managed->second.back()->alone().count_managed;
+  if (ranked.contains("OVERHEAD")) policy.overheads.push_back(*ranked.at("OVERHEAD").back());
+}
+
+void add_caps(const PolicyRule& rule, UserPolicy& policy) {
+  const Knobs alone = rule.alone();
+  if (const auto& cap = alone.limit.everywhere) policy.caps.push_back({*cap, rule.place});
+  if (const auto& cap = alone.host_limit.everywhere) policy.host_caps.push_back({*cap, rule.place});
+}
+
+}  // namespace
+
+size_t UserPolicy::cap(size_t device_total) const {
+  size_t lowest = mistakes.empty() ? unlimited : 0;
+  for (const PolicyCap& cap : caps) lowest = std::min(lowest, cap.amount.of(device_total));
+  return lowest;
+}
+
+UserPolicy policy_of_sections(std::span<const PolicyFile> files,
+                              FunctionRef<bool(const PolicySection&)> applies) {
+  UserPolicy policy;
+  for (const PolicyFile& file : files) {
+    policy.mistakes.insert(policy.mistakes.end(), file.mistakes.begin(), file.mistakes.end());
+    const RankedRules ranked = ranked_rules(file, applies);
+    const size_t earlier_caps = policy.caps.size();
+    for (const auto& [name, rules] : ranked) {
+      if (name == "LIMIT" || name == "HOST_LIMIT") {
+        for (const PolicyRule* rule : rules) add_caps(*rule, policy);
+      } else {
+        policy.defaults[name] = *rules.back();
+      }
+    }
+    if (policy.caps.size() > earlier_caps) add_what_counts(ranked, policy);
+  }
+  return policy;
+}
+
+// Only what a section needs is looked up, and of the users only this one: each question may go to
+// a directory server.
+UserPolicy policy_for_user(std::span<const PolicyFile> files, uid_t user) {
+  std::optional<std::string> name;
+  std::optional<std::vector<gid_t>> groups;
+  const PolicySection* asked_about = nullptr;
+  try {
+    return policy_of_sections(files, [&](const PolicySection& section) {
+      asked_about = &section;
+      if (section.scope == PolicySection::Scope::user) {
+        if (!name) name = user_name_of(user);
+        return section.name == *name || section.name == std::to_string(user);
+      }
+      if (!groups) groups = unix_groups_of(user);
+      const auto group = unix_group_id(section.name);
+      return group && std::ranges::count(*groups, *group) > 0;
+    });
+  } catch (const LookupError& error) {
+    UserPolicy unknown;
+    unknown.mistakes.push_back(fmt::format("{}: {}", asked_about->place, error.what()));
+    return unknown;
+  }
+}
+
+std::vector<PolicyFile> read_policy_files() {
+  const char* further = std::getenv(policy_variable);
+  std::vector<PolicyFile> files;
+  for (const std::string& path : policy_paths(further_policy_path(further ? further : ""))) {
+    files.push_back(read_policy_file(path));
+  }
+  return files;
+}
+
+}  // namespace vramshim

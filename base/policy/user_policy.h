@@ -1,0 +1,46 @@
+// What the policy files come to for one user.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <span>
+
+#include "base/function_ref.h"
+#include "base/policy/file.h"
+
+namespace vramshim {
+
+struct PolicyCap {
+  Amount amount;
+  std::string place;
+};
+
+struct UserPolicy {
+  // The lowest binds. Which that is can depend on the device, since a share may stand beside a
+  // size.
+  std::vector<PolicyCap> caps;
+  std::vector<PolicyCap> host_caps;                 // for each process
+  std::map<std::string_view, PolicyRule> defaults;  // of the other knobs, by name
+  // What the files that set a cap count against it. A job may count more, but not less.
+  bool counts_managed = false;
+  std::vector<PolicyRule> overheads;
+  std::vector<std::string> mistakes;  // while there is one, the cap is 0
+
+  bool has_cap() const { return !caps.empty() || !mistakes.empty(); }
+  // For all of the user's processes together.
+  size_t cap(size_t device_total) const;
+};
+
+// `files` are in the order of `policy_paths`. A later one outranks an earlier one's defaults, and
+// can only lower its caps.
+UserPolicy policy_for_user(std::span<const PolicyFile> files, uid_t user);
+
+// The same for someone to whom just the sections that `applies` accepts apply.
+UserPolicy policy_of_sections(std::span<const PolicyFile> files,
+                              FunctionRef<bool(const PolicySection&)> applies);
+
+// The machine's file, and the one that VRAMSHIM_POLICY names.
+std::vector<PolicyFile> read_policy_files();
+
+}  // namespace vramshim
