@@ -78,7 +78,11 @@ VRAMSHIM_BEFORE_SANITIZERS Dlsym next_dlsym() {
   return found;
 }
 
-void* load_privately(const char* soname) { return open_library(soname, RTLD_NOW | RTLD_LOCAL); }
+void* load_privately(const char* soname) {
+  if (void* library = open_library(soname, RTLD_NOW | RTLD_LOCAL)) return library;
+  // The wheel and the tarball bring copies, for systems that have none.
+  return open_library(("$ORIGIN/vramshim/" + std::string(soname)).c_str(), RTLD_NOW | RTLD_LOCAL);
+}
 
 void* find_symbol(void* library, const char* name) { return quietly(next_dlsym()(library, name)); }
 
