@@ -41,14 +41,14 @@ int run_command_line(std::vector<std::string> words) {
       "A pool, a cap and statistics for the GPU memory of unmodified CUDA and HIP programs.",
       "vramshim");
   app.set_version_flag("--version", "vramshim " VRAMSHIM_VERSION);
-  app.footer("vramshim SUBCOMMAND --help lists its flags.");
+  use_own_help(app);
   add_run_commands(app, take_program(words));
   add_report_command(app);
   add_diff_command(app);
   add_replay_command(app);
   add_group_commands(app);
   add_doctor_command(app);
-  add_manual_command(app);
+  add_manual_commands(app);
   app.require_subcommand(1);
 
   try {

@@ -2,6 +2,6 @@
 command_libraries = []
 for_cold_code = as_one_unit + ['optimization=0']  # a quarter of the time to compile
 progress_source = files('progress.cpp')
-foreach folder : ['run', 'group', 'doctor', 'replay', 'report', 'trace']
+foreach folder : ['run', 'group', 'doctor', 'manual', 'replay', 'report', 'trace']
   subdir(folder)
 endforeach
