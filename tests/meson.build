@@ -4,6 +4,7 @@ if cuda_headers.found()
   subdir('sim/nvml')
   subdir('gpu')
   subdir('bench')
+  subdir('compatibility')
 endif
 if hip_headers.found()
   subdir('sim/hsa')
