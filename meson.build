@@ -1,25 +1,56 @@
-project('vramshim', 'c', 'cpp',
+project('vramshim',
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>=0.61',
   default_options: ['buildtype=debugoptimized', 'cpp_std=c++20', 'c_std=gnu11', 'warning_level=2'])
 
+subdir('packaging/needs')
 cpp = meson.get_compiler('cpp')
 fs = import('fs')
 root_include = include_directories('.')
 threads = dependency('threads')
 dl = cpp.find_library('dl')
 
+prefix = get_option('prefix')
+relative_path = ['realpath', '-sm', '--relative-to']
+if get_option('wheel')
+  # meson-python puts the data folder at the root of the environment, and the command in its bin.
+  environment_root = get_option('datadir')
+  library_dir = environment_root / 'lib'
+  header_dir = environment_root / 'include'
+  share_dir = environment_root / 'share'
+  man_dir = share_dir / 'man'
+  libdir_from_bindir = '../lib'
+
+  # Where pip has put the vendors' headers.
+  python = import('python').find_installation()
+  python_folders = run_command(python, '-c', 'import sys; print(*filter(None, sys.path), sep=":")',
+    check: true).stdout().strip().split(':')
+else
+  library_dir = get_option('libdir')
+  header_dir = get_option('includedir')
+  share_dir = get_option('datadir')
+  man_dir = get_option('mandir')
+  libdir_from_bindir = run_command(relative_path,
+    prefix / get_option('bindir'), prefix / library_dir, check: true).stdout().strip()
+  python_folders = []
+endif
+
 # The vendors give us headers only: neither library is linked.
 cuda_home = run_command('sh', '-c', 'printf %s "${CUDA_HOME:-/usr/local/cuda}"', check: true).stdout()
 vendor_headers = {}
 foreach vendor, place : {
-  'cuda': ['cuda.h', [cuda_home / 'include', '/usr/include', meson.project_source_root() / '.deps/cuda/include']],
-  'hip': ['hip/hip_runtime_api.h', ['/opt/rocm/include', '/usr/include']],
+  'cuda': ['cuda.h', [cuda_home / 'include', '/usr/include', meson.project_source_root() / '.deps/cuda/include'],
+    'nvidia/cu13/include'],
+  'hip': ['hip/hip_runtime_api.h', ['/opt/rocm/include', '/usr/include'], 'triton/backends/amd/include'],
 }
   chosen = get_option('headers_' + vendor)
   found = dependency('', required: false)
-  foreach folder : chosen == '' ? place[1] : [chosen]
+  fetched = []
+  foreach folder : python_folders
+    fetched += folder / place[2]
+  endforeach
+  foreach folder : chosen == '' ? fetched + place[1] : [chosen]
     if not found.found() and not get_option(vendor).disabled() and fs.is_file(folder / place[0])
       args = folder == '/usr/include' ? [] : ['-isystem', folder]
       newest = meson.project_source_root() / '.deps' / vendor + '-driver'
@@ -50,9 +81,6 @@ fmt = declare_dependency(dependencies: fmt_headers,
     gnu_symbol_visibility: 'inlineshidden'))
 json = dependency('nlohmann_json', include_type: 'system')
 iberty = cpp.find_library('iberty', has_headers: 'libiberty/demangle.h')  # for Rust's names
-foreach header : ['boost/intrusive/set.hpp', 'tsl/robin_map.h', 'CLI/CLI.hpp', 'toml++/toml.h']
-  cpp.has_header(header, required: true)
-endforeach
 
 library_args = [
   '-DNDEBUG', '-ffunction-sections', '-fdata-sections', '-ftls-model=initial-exec',
@@ -85,12 +113,8 @@ vramshim_library = shared_library('vramshim', shim_sources,
     '-Wl,--version-script=' + meson.project_source_root() / 'shim/exports.map',
   ],
   link_depends: 'shim/exports.map',
-  install: true)
+  install: true, install_dir: library_dir)
 
-prefix = get_option('prefix')
-relative_path = ['realpath', '-sm', '--relative-to']
-libdir_from_bindir = run_command(relative_path,
-  prefix / get_option('bindir'), prefix / get_option('libdir'), check: true).stdout().strip()
 command_base = declare_dependency(dependencies: [base, json], compile_args: [
   '-DVRAMSHIM_VERSION="@0@"'.format(meson.project_version()),
   '-DVRAMSHIM_LIBDIR_FROM_BINDIR="@0@"'.format(libdir_from_bindir),

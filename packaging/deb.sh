@@ -20,7 +20,7 @@ make_deb() {
 
   local docs=$tree/usr/share/doc/vramshim library architecture depends size
   cat "$docs/LICENSE" <(echo) "$docs/NOTICES" >"$docs/copyright"
-  rm "$docs/LICENSE" "$docs/NOTICES"
+  mv "$tree"/usr/share/zsh/{site-functions,vendor-completions} # where Debian's zsh looks
   gzip -9n "$tree/usr/share/man/man1/vramshim.1"
   library=$(find "$tree" -name libvramshim.so)
   chmod 644 "$library"

@@ -15,9 +15,9 @@ expect_job() {
 # copy_job FOLDER: a program and a simulated driver. They are built for the oldest glibc, and so
 # run in every root.
 copy_job() {
-  # shellcheck source=packaging/tarball.sh
-  source packaging/tarball.sh
-  configure_for_old_glibc "$work/job" -Dtests=true -Dhip=disabled --buildtype=plain
+  # shellcheck source=packaging/portable.sh
+  source packaging/portable.sh
+  configure_for_old_glibc "$work/job" -Dtests=true -Dhip=disabled --buildtype=plain -Dc_args=-g
   compile_in "$work/job" tests/demo/frames-cuda
   mkdir -p "$1"
   cp -L "$work"/job/tests/{demo/frames-cuda,sim/cuda/libcuda.so.1} "$1"

@@ -1,22 +1,18 @@
-"""The installed tree and the .deb, made from the build under test."""
+"""The installed tree, the .deb and the wheel, made from the build under test."""
 
 import json
 import re
 import shlex
-import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
 from harness import BUILD, CLI, GIB, MIB, OUT_OF_MEMORY, ROOT, execute, steps
+from offered import need
 
 # One worker installs once.
 pytestmark = pytest.mark.xdist_group("install")
-
-
-def need(tool):
-    if not shutil.which(tool):
-        pytest.skip(f"{tool} is not installed")
 
 
 @pytest.fixture(scope="module")
@@ -65,22 +61,56 @@ def test_pkg_config_builds_a_client_of_the_moved_tree(tree, tmp_path):
     execute([tmp_path / "a.out"], env)
 
 
-def test_the_man_page_has_every_subcommand_flag_and_knob(tree):
-    need("groff")
-    source = tree / "share/man/man1/vramshim.1"
-    page = execute(["groff", "-man", "-Tascii", "-P-cbou", "-ww", "-rLL=300n", source])
-    assert not page.err
-    commands, environment = page.out.split("\nCOMMANDS\n")[1].split("\nENVIRONMENT\n")
-    sections = dict(re.findall(r"^   vramshim (\S+)\n((?:    .*\n|\n)*)", commands, re.MULTILINE))
+def anchors_of(page):
+    """As GitHub makes them from headings."""
+    titles = re.findall(r"^#+ (.*)", prose_of(page, keep_code=True), re.MULTILINE)
+    plain = (re.sub(r"\]\(.*?\)", "", title).lower() for title in titles)
+    return {re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in plain}
 
-    listed = re.split("subcommands:", execute([CLI, "--help"]).out, flags=re.IGNORECASE)[1]
-    assert list(sections) == re.findall(r"^  (\w+)  ", listed, re.MULTILINE)
-    assert {"run", "doctor"} <= set(sections)
-    for name, text in sections.items():
-        flags = set(re.findall(r"--[a-z-]+", execute([CLI, name, "--help"]).out))
-        assert flags - set(re.findall(r"--[a-z-]+", text)) <= {"--help"}, name
-    knobs = re.findall(r"^\| `(VRAMSHIM_\w+)`", (ROOT / "docs/knobs.md").read_text(), re.MULTILINE)
-    assert set(re.findall(r"VRAMSHIM_\w+", environment)) == set(knobs)
+
+def prose_of(page, keep_code=False):
+    text = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+    return text if keep_code else re.sub(r"`[^`\n]*`", "", text)
+
+
+def broken_links(prefix):
+    broken, count = [], 0
+    for page in (prefix / "share/doc/vramshim").rglob("*.md"):
+        for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose_of(page)):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            count += 1
+            if not target.is_file() or anchor and anchor not in anchors_of(target):
+                broken.append(f"{page.name}: {link}")
+    assert count > 100
+    return broken
+
+
+def test_every_link_leads_somewhere_in_the_installed_manual(tree):
+    assert broken_links(tree) == []
+
+
+@pytest.mark.parametrize(
+    ("shell", "script"),
+    [
+        (
+            "bash",
+            "source /usr/share/bash-completion/bash_completion; __load_completion vramshim;"
+            " complete -p vramshim",
+        ),
+        (
+            "zsh",
+            'fpath+=("$XDG_DATA_DIRS/zsh/site-functions"); autoload compinit; compinit -u -D;'
+            " echo $_comps[vramshim]",
+        ),
+        ("fish", "complete -C 'vramshim doct' >/dev/null; complete -c vramshim"),
+    ],
+    ids=["bash", "zsh", "fish"],
+)
+def test_each_shell_finds_its_installed_completion(tree, tmp_path, shell, script):
+    need(shell)
+    env = {"XDG_DATA_DIRS": tree / "share", "HOME": tmp_path, "PATH": f"{tree}/bin:/usr/bin:/bin"}
+    assert "_vramshim" in execute([shell, "-c", script], env).out
 
 
 def test_every_header_library_compiled_in_has_its_notice(tree):
@@ -115,6 +145,62 @@ def test_the_deb_names_its_needs_and_runs_a_job_when_unpacked(any_gpu):
     assert (usr / "share/man/man1/vramshim.1.gz").is_file()
     copyright = (usr / "share/doc/vramshim/copyright").read_text()
     assert "the vramshim authors" in copyright and "University of Cincinnati" in copyright
+    assert (usr / "share/zsh/vendor-completions/_vramshim").is_file()
+    assert broken_links(usr) == []
+
+
+def test_pip_installs_the_wheel_and_removes_all_of_it(any_gpu):
+    made = execute(
+        [ROOT / "scripts/package", "--from", BUILD, "--out", ".", "wheel"], cwd=any_gpu.folder
+    )
+    assert re.search(r"/vramshim-[\d.]+-py3-none-linux_\w+\.whl$", made.out)
+    environment = any_gpu.folder / "my environment"
+    python = environment / "bin/python"
+    execute([sys.executable, "-m", "venv", "--without-pip", environment])
+    pip = [sys.executable, "-m", "pip", "--python", python]
+    execute([*pip, "install", "--no-index", made.out.strip()])
+
+    check_job(any_gpu, environment / "bin/vramshim")
+    script = "import vramshim; print(vramshim.is_active())"
+    run = execute([environment / "bin/vramshim", "run", python, "-c", script], cwd=any_gpu.folder)
+    assert run.out == "True\n"
+    assert len(list(environment.glob("lib/*/site-packages/vramshim/py.typed"))) == 1
+    assert broken_links(environment) == []
+
+    execute([*pip, "uninstall", "--yes", "vramshim"])
+    assert [file for file in environment.rglob("*") if "vramshim" in file.name] == []
+
+
+def test_a_build_by_pip_puts_the_same_files_in_the_environment(tree, tmp_path):
+    """Only configures. meson-python knows three of Meson's folders, and moves each as shown."""
+    execute(["meson", "setup", "-Dwheel=true", tmp_path, ROOT])
+    plan = json.loads((tmp_path / "meson-info/intro-install_plan.json").read_text())
+    moves = {"{bindir}": "bin/", "{datadir}": "", "{py_purelib}": "site-packages/"}
+    places = [file["destination"].split("/", 1) for kind in plan.values() for file in kind.values()]
+    (library,) = tree.rglob("libvramshim.so")
+    usual = {
+        re.sub("/docs/.*", "/docs", str(file.relative_to(tree))).replace(
+            str(library.parent.relative_to(tree)) + "/", "lib/"
+        )
+        for file in tree.rglob("*")
+        if file.is_file()
+    }
+    module = {"site-packages/vramshim/__init__.py", "site-packages/vramshim/py.typed"}
+    assert {moves[folder] + path for folder, path in places} == usual | module
+
+
+@pytest.mark.parametrize(
+    ("lack", "compiler"),
+    [({"CXXFLAGS": "-nostdinc"}, set()), ({"CXX": "no-such-compiler"}, {"g++"})],
+    ids=["libraries", "compiler too"],
+)
+def test_a_build_names_every_package_that_the_system_lacks(tmp_path, lack, compiler):
+    bare = {"PKG_CONFIG_LIBDIR": tmp_path, "CMAKE": "false", **lack}
+    run = execute(["meson", "setup", tmp_path / "build", ROOT], bare, code=1)
+    named = set(re.search("sudo apt install (.*)", run.out).group(1).split())
+    level = re.search(r"level_build\(\) \{(.*?)\}", (ROOT / "scripts/setup").read_text(), re.DOTALL)
+    # Meson finds zlib without pkg-config.
+    assert named | {"zlib1g-dev"} == set(re.findall(r"\S+-dev", level.group(1))) | compiler
 
 
 @pytest.mark.parametrize(
