@@ -4,6 +4,7 @@
 
 #include "pool/lookup.h"
 #include "pool/reclaimers/reclaimers.h"
+#include "tracker/spills.h"
 
 namespace vramshim {
 namespace {
@@ -33,9 +34,10 @@ Status try_until_nothing_helps(Attempt& attempt) {
   }
 }
 
-void refuse(const Attempt& attempt) {
+Refusal refusal_of(const Attempt& attempt) {
   const Request& request = attempt.request;
-  Refusal refusal{.kind = request.kind,
+  Refusal refusal{.account = &attempt.pool.account,
+                  .kind = request.kind,
                   .asked = request.bytes,
                   .stream = request.stream,
                   .stack = request.stack,
@@ -51,7 +53,17 @@ void refuse(const Attempt& attempt) {
     refusal.cause = fmt::format("{} is cached, but in pieces or still in use by the device",
                                 format_size(cached));
   }
-  note_refusal(attempt.pool, *request.context, std::move(refusal));
+  return refusal;
+}
+
+// A framework that is refused empties its own cache, and may then fit.
+Status spill(Pool& pool, const Request& request, Retry& retry, AllocResult& result,
+             Refusal& refusal) {
+  refusal.will_spill = pool.policy.spills && request.may_spill && retry.caller_will_ask_again();
+  if (refusal.will_spill || pool.account.device.is_host()) return out_of_memory;
+  const Status status = request.context->spill(request, result, refusal);
+  if (status == success) report_spill(refusal);
+  return status;
 }
 
 }  // namespace
@@ -66,15 +78,20 @@ Status allocate_on_miss(Pool& pool, const Request& request, AllocResult& result)
   const Counted expected(pool.about_to_ask, prepares ? pool.charge_for(request) : 0);
   for (Retry retry(pool.policy, request);;) {
     if (prepares && !make_room_beforehand(pool, request, pool.about_to_ask) &&
-        request.make_room == MakeRoom::beforehand_only && retry.wait()) {
-      continue;
+        request.make_room == MakeRoom::beforehand_only) {
+      if (retry.wait()) continue;
+      Refusal refusal{&pool.account, request.kind, request.bytes, request.stream, request.stack};
+      if (pool.policy.spills && spill(pool, request, retry, result, refusal) == success)
+        return success;
     }
     Attempt attempt{pool, request, result};
-    const Status status = try_until_nothing_helps(attempt);
+    Status status = try_until_nothing_helps(attempt);
     if (status == success && attempt.plan.size > 0) pool.arena.log_map();
-    if (status != out_of_memory) return status;
+    if (status != out_of_memory || pool.policy.holds_spills) return status;
     if (retry.wait(attempt.plan.needed <= most_ever() && !attempt.is_spent)) continue;
-    refuse(attempt);
+    Refusal refusal = refusal_of(attempt);
+    status = spill(pool, request, retry, result, refusal);
+    if (status == out_of_memory) note_refusal(pool, *request.context, std::move(refusal));
     return status;
   }
 }

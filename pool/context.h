@@ -40,9 +40,13 @@ using ContextId = uintptr_t;
 constexpr ContextId no_context = 0;
 constexpr ContextId never_current = UINTPTR_MAX;
 
+class Account;
 class Context;
 class Fence;
 class LentEvents;
+struct AllocResult;
+struct Refusal;
+struct Request;
 struct SpareEvents;
 struct StreamUseHook
     : boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
@@ -124,8 +128,18 @@ class Context {
     return call();
   }
   virtual void trim_vendor_pools(bool /*on_host*/) UNDER_NO_LOCK {}
-  // What to charge for this process's contexts and modules on the device.
-  virtual size_t overhead() UNDER_NO_LOCK { return 0; }
+  // What to charge for this process's contexts and modules on the device, or for the pinned memory
+  // that it has spilled to.
+  virtual size_t overhead(bool /*on_host*/) UNDER_NO_LOCK { return 0; }
+
+  // The last step before a device's refusal: serves the request from host memory, or adds to the
+  // refusal why it did not.
+  virtual Status spill(const Request& /*request*/, AllocResult& /*result*/,
+                       Refusal& /*refusal*/) UNDER_NO_LOCK {
+    return out_of_memory;
+  }
+  // Needed only if it spills.
+  virtual Account* device_account() { return nullptr; }
 
   // Waits for all work queued so far.
   Status wait() UNDER_NO_LOCK {

@@ -24,6 +24,9 @@ struct BlockInfo {
   explicit operator bool() const { return cache != nullptr; }
   bool has(unsigned any_of) const { return (traits & any_of) != 0; }
   Pool& pool() const { return cache->pool; }
+  bool is_spilled() const { return *this && pool().policy.holds_spills; }
+  // The one that the user knows it by.
+  Account& account() const { return is_spilled() ? *context->device_account() : pool().account; }
   // Cached, or slack: the vendor knows the address, but the program does not have it.
   bool must_seem_unknown() const { return *this && !is_live && !has(uncached); }
 };

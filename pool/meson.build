@@ -5,6 +5,7 @@ pool_sources = files(
   'backends/arena_pieces.cpp',
   'backends/driver_blocks.cpp',
   'backends/pass_through.cpp',
+  'backends/spilled_blocks.cpp',
   'backends/vendor_pool.cpp',
   'bins.cpp',
   'block_pool.cpp',

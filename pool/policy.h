@@ -22,6 +22,8 @@ struct Policy {
   std::optional<size_t> kept_idle;  // what does not decay. Empty: where the limit starts
   bool keeps_reserve = false;       // nor does the arena's first chunk
   Nanoseconds retry = 0;
+  bool spills = false;        // what it cannot serve
+  bool holds_spills = false;  // for the pools that do
   bool free_waits = true;
   bool serves_async = false;
   bool is_profiled = false;
@@ -56,6 +58,7 @@ inline Policy policy_for(const Knobs& knobs, const DeviceIdentity& device, Round
     if (knobs.host_cache_is_auto) policy.kept_idle = 0;
   } else {
     if (knobs.cache) policy.cache = knobs.cache->of(total);
+    policy.spills = knobs.spill.has_value();
     policy.headroom = knobs.headroom.of(total);
     policy.arena = {knobs.reserve, knobs.grow};
     policy.keeps_reserve = knobs.reserve && !knobs.decay;

@@ -30,6 +30,7 @@ Status Pool::allocate(const Request& request, AllocResult& result) {
 }
 
 Backend& Pool::backend_for(const Request& request, bool despite_capture) {
+  if (policy.holds_spills) return spilled_blocks;
   if (request.kind == Kind::vendor_pool) return vendor_pool;
   if (!is_poolable(request.kind) || is_switched_off() ||
       (CaptureGate::capture_is_open() && !despite_capture)) {

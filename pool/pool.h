@@ -9,6 +9,7 @@
 #include "pool/backends/arena.h"
 #include "pool/backends/driver_blocks.h"
 #include "pool/backends/pass_through.h"
+#include "pool/backends/spilled_blocks.h"
 #include "pool/backends/vendor_pool.h"
 #include "pool/cache_limit.h"
 #include "pool/free_estimate.h"
@@ -38,6 +39,7 @@ class Pool {
   Arena arena{*this};
   PassThrough pass_through{*this};
   VendorPool vendor_pool{*this};
+  SpilledBlocks spilled_blocks{*this};
 
   // No thread's own. It has the blocks that are never cached and the arena's free pieces, and its
   // lock is the pool's.
@@ -62,6 +64,7 @@ class Pool {
   Status allocate(const Request& request, AllocResult& result) UNDER_NO_LOCK;
   Backend& backend_for(const Request& request, bool despite_capture = false);
   Backend& plain_backend() {
+    if (policy.holds_spills) return spilled_blocks;
     return policy.mode == PoolMode::arena ? static_cast<Backend&>(arena) : driver_blocks;
   }
   // Whether we serve stream-ordered calls in the place of the vendor's default pool.

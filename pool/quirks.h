@@ -43,6 +43,7 @@ struct Quirks {
   uint64_t first_buffer_id = 0;         // far above the vendor's own
   bool graphs_free_any_memory = false;  // and not just what they allocated
   bool pool_joins_frees = false;        // its own pool can serve one request from several
+  bool spills_to_pinned = false;        // and not to managed memory
   // A failed allocation can replace an unread error or corrupt the vendor's pool, and on a GPU that
   // shares the host's memory one that does not fit can succeed, in slower memory.
   bool needs_room_beforehand = false;

@@ -48,6 +48,7 @@ struct Request {
   StackId stack = no_stack;
   MakeRoom make_room = MakeRoom::after_failure;
   bool is_graph_launch = false;  // its memory is charged as the vendor reports it, with no record
+  bool may_spill = false;
   bool is_for_default_pool = false;
   bool vendor_pool_hides_rounding = false;  // it reports the sizes asked for, not those taken
 };

@@ -2,6 +2,7 @@
 
 #include "pool/capture_gate.h"
 #include "pool/pool.h"
+#include "tracker/spills.h"
 #include "tracker/suballocator.h"
 #include "tracker/trace/writer.h"
 
@@ -91,13 +92,17 @@ bool ThreadCache::serve(Block& block, Kind kind, size_t bytes, StreamId stream, 
     block.traits |= has_slack;
     slack += block.size - rounded;
   }
-  if (pool.policy.is_profiled || stack != no_stack) begin_profile(block, stack);
+  if (pool.policy.is_profiled || pool.policy.holds_spills || stack != no_stack)
+    begin_profile(block, stack);
   return may_be_peak;
 }
 
 void ThreadCache::begin_profile(Block& block, StackId stack) {
   block.traits |= profiled;
   block.stack = stack;
+  if (pool.policy.holds_spills) {
+    return note_spilled_block(*block.block_pool->context->device_account(), block, block.stream);
+  }
   holdings_.prefetch(stack);
   trace_allocation(pool.account, block, block.stream);
   holdings_.add(stack, block.requested);
@@ -105,6 +110,10 @@ void ThreadCache::begin_profile(Block& block, StackId stack) {
 }
 
 void ThreadCache::end_profile(Block& block, Ending ending) {
+  if (pool.policy.holds_spills) {
+    Account& account = *block.block_pool->context->device_account();
+    return note_spilled_block_ended(account, block, block.stream, ending);
+  }
   holdings_.prefetch(block.stack);
   trace_free(pool.account, block, block.stream, ending);
   holdings_.remove(block.stack, block.requested, ending);

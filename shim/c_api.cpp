@@ -148,9 +148,9 @@ int vramshim_release_all(uint64_t* freed_bytes) {
 int vramshim_find(const void* pointer, vramshim_allocation* allocation) {
   return on_allocation(pointer, [&](int api, const BlockInfo& block) {
     if (allocation == nullptr) return invalid_value;
-    *allocation = {from_address<void*>(block.base),   block.requested,
-                   Stream::handle_of(block.stream),   api,
-                   block.pool().account.device.index, {}};
+    *allocation = {from_address<void*>(block.base), block.requested,
+                   Stream::handle_of(block.stream), api,
+                   block.account().device.index,    {}};
     return success;
   });
 }

@@ -13,6 +13,7 @@ if cuda_headers.found()
     'cuda/memory_hooks.cpp',
     'cuda/module_hooks.cpp',
     'cuda/query_hooks.cpp',
+    'cuda/spill.cpp',
     'nvml/budget.cpp',
     'nvml/identity.cpp',
     'nvml/memory_hooks.cpp',

@@ -32,7 +32,7 @@ std::vector<const Account*> active_accounts() {
   std::vector<const Account*> accounts;
   for (const Account* account = newest_account; account != nullptr;
        account = account->next_listed) {
-    if (account->totals().allocations + account->stats.refusals > 0 ||
+    if (account->totals().allocations + account->totals().spills + account->stats.refusals > 0 ||
         account->ledger.peak_reserved() > account->ledger.overhead())
       accounts.push_back(account);
   }

@@ -40,10 +40,14 @@ class Account {
   Stats& stats;
   Ledger ledger;
   Publisher* const publisher;  // null if onlookers cannot see this account
-  // By thread cache, while it is profiled. The last is for the sub-allocators' pieces.
+  // By thread cache, while it is profiled. The last is for pieces and spilled blocks.
   std::array<Holdings, thread_slots + 1> holdings;
-  SpinLock pieces_lock;  // guards all that is known of pieces. Only the trace is called under it
+  // Guards all that is known of sub-allocators' pieces and of spilled blocks. Only the trace is
+  // called under it.
+  SpinLock pieces_lock;
   Counter pieces_made;
+  size_t spilled = 0;
+  Holdings spill_sites;  // all that each stack has ever spilled
   std::atomic<bool> has_mapped_segments = false;
   std::string group;  // the one that it belongs to, or that it sums up
   std::atomic<StackId> last_refusal_stack = no_stack;

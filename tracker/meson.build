@@ -5,6 +5,7 @@ tracker_sources = files(
   'refusal.cpp',
   'report_file.cpp',
   'shortage.cpp',
+  'spills.cpp',
   'stats.cpp',
   'suballocator.cpp',
   'summary_json.cpp',

@@ -68,7 +68,8 @@ std::string suballocator_rows(const Refusal& refusal, std::span<const Holder> ho
   } else {
     split = {account.stats.suballocated(), account.stats.suballocator_idle()};
   }
-  split.rest = minus_or_zero(account.in_use(), split.pieces + split.idle);
+  split.rest =
+      minus_or_zero(account.in_use() + account.totals().spilled, split.pieces + split.idle);
   const bool by_cap = refusal.refuser == Refuser::cap;
   const Shortage shortage{
       .split = split,
@@ -98,8 +99,12 @@ class Explanation {
                                                    format_size(*refusal.not_ours),
                                                    format_size(account.device.total_bytes)));
     }
+    if (const size_t spilled = account.totals().spilled) {
+      rows_ += summary_row("spilled", format_size(spilled) + " in host memory");
+    }
+    if (!refusal.remedy.empty()) rows_ += summary_row("to go on", refusal.remedy);
     if (const Membership* membership = account.ledger.membership()) rows_ += peer_rows(*membership);
-    holds_any_ = account.totals().live > 0;
+    holds_any_ = account.totals().live + account.totals().spilled > 0;
   }
 
   std::string text() const {
@@ -122,7 +127,7 @@ class Explanation {
 };
 
 uint64_t grants_on(const Account& account) {
-  return account.totals().allocations + account.pieces_made;
+  return account.totals().allocations + account.totals().spills + account.pieces_made;
 }
 
 // A program may abort right after any refusal, so one that tells something new is explained at
@@ -203,7 +208,8 @@ void report_final_refusal(const Refusal& refusal) {
   // Without stacks we could add nothing to the sub-allocator's own message.
   if (!logs(LogLevel::warn) || (refusal.refuser == Refuser::suballocator && !stacks_are_on()))
     return;
-  if (const auto explanation = ExplainedRefusals::get().add(refusal)) {
+  if (const auto explanation =
+          refusal.will_spill ? std::nullopt : ExplainedRefusals::get().add(refusal)) {
     write_whole(STDERR_FILENO, explanation->text());
   } else if (logs(LogLevel::info)) {
     write_whole(STDERR_FILENO, headline(refusal));

@@ -18,6 +18,8 @@ struct Refusal {
   std::optional<size_t> not_ours{};  // of the device: other processes, contexts and modules
   size_t by_peers = 0;               // in use by the other members of its group
   std::string cause{};               // more than the figures say, if anything
+  std::string remedy{};              // a setting that would have avoided it
+  bool will_spill = false;           // when its caller asks again, as it is known to do
 };
 
 // Call these under no lock. The first leaves a segment's refusal to its sub-allocator, which calls

@@ -33,8 +33,8 @@ struct alignas(cache_line) Usage {
   Counter allocations;
   Counter frees;
   std::array<KindUsage, kind_names.size()> kinds;  // Kind::device is the remainder, not kept
-  // Device allocations that lie in host memory, which none of the above counts. Only the central
-  // cache has any.
+  // Device allocations that lie in host memory, which none of the above counts. Only the first
+  // cache has any, and the account's lock for pieces guards them.
   Counter spilled;
   Counter peak_spilled;
   Counter spills;

@@ -33,6 +33,9 @@ Json describe(const Account& account) {
   put("overhead_at_peak_bytes", account.ledger.overhead_at_peak());
   put("suballocated_bytes", account.stats.suballocated());
   put("suballocator_idle_bytes", account.stats.suballocator_idle());
+  put("spilled_bytes", totals.spilled);
+  put("peak_spilled_bytes", totals.peak_spilled);
+  put("spills", totals.spills);
   put("allocations", totals.allocations);
   put("frees", totals.frees);
   put("live_allocations", totals.live_allocations());

@@ -50,6 +50,10 @@ std::string kind_phrase(const Account& account) {
   return list;
 }
 
+const char* overhead_purpose(const Account& account) {
+  return account.device.is_host() ? "spilled from devices" : "for contexts and modules";
+}
+
 std::string peak_phrase(const Account& account) {
   const Ledger& ledger = account.ledger;
   const size_t used = account.stats.peak_used;
@@ -129,7 +133,7 @@ std::string use_by_kind(const Account& account) {
   add(minus_or_zero(account.ledger.vendor_reserved(),
                     kinds[static_cast<size_t>(Kind::vendor_pool)].live),
       "more in the vendor's pools and graphs");
-  add(account.ledger.overhead(), "for contexts and modules");
+  add(account.ledger.overhead(), overhead_purpose(account));
   return list;
 }
 
@@ -149,7 +153,13 @@ std::string summary_text(Accounts accounts) {
     row("peak", peak_phrase(*account) + "; " + cap_phrase(*account));
     const Ledger& ledger = account->ledger;
     if (const size_t overhead = std::max(ledger.overhead(), ledger.overhead_at_peak())) {
-      row("overhead", format_size(overhead) + " for contexts and modules");
+      row("overhead", format_size(overhead) + " " + overhead_purpose(*account));
+    }
+    if (const Totals totals = account->totals(); totals.spills > 0) {
+      row("spilled",
+          fmt::format("{} at most in host memory, by {}; {} still there",
+                      format_size(totals.peak_spilled), counted(totals.spills, "allocation"),
+                      format_size(totals.spilled)));
     }
     row("cache hits", hit_phrase(*account));
     row("misses", miss_phrase(*account));

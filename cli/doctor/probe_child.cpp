@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "base/device_names.h"
+#include "base/spill_obstacles.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/doctor/probe.h"
@@ -84,6 +85,29 @@ void tell_devices(const Opened& vendor, const char* get_count, const char* get_n
   }
 }
 
+// `sign` is the value of a device's attribute that rules spilling out.
+struct Obstacle {
+  int attribute;
+  bool sign;
+  const char* words;
+};
+
+void tell_obstacles(const Opened& vendor, const char* get_count, const char* get_attribute,
+                    std::initializer_list<Obstacle> obstacles) {
+  int count = 0;
+  vendor.require(get_count, &count);
+  for (int device = 0; device < count; ++device) {
+    for (const auto& [attribute, sign, words] : obstacles) {
+      int value = 0;
+      vendor.call(get_attribute, &value, attribute, device);
+      if ((value != 0) != sign) continue;
+      tell("remark",
+           fmt::format("VRAMSHIM_SPILL would have no effect on device {}: {}", device, words));
+      break;
+    }
+  }
+}
+
 void try_allocations(void* allocate_function) {
   const auto allocate = reinterpret_cast<int (*)(void**, size_t)>(allocate_function);
   void* block = nullptr;
@@ -131,6 +155,10 @@ void probe_cuda() {
   tell_version(driver, "driver for CUDA", "cuDriverGetVersion", cuda_version);
   driver.require("cuInit", 0U);
   tell_devices(driver, "cuDeviceGetCount", "cuDeviceGetName", "cuDeviceTotalMem_v2");
+  constexpr int integrated = 18, concurrent_managed_access = 89;
+  tell_obstacles(driver, "cuDeviceGetCount", "cuDeviceGetAttribute",
+                 {{integrated, true, shares_host_memory},
+                  {concurrent_managed_access, false, lacks_concurrent_managed_access}});
   void* context = nullptr;
   driver.require("cuDevicePrimaryCtxRetain", &context, 0);
   driver.require("cuCtxSetCurrent", context);
@@ -172,6 +200,9 @@ void probe_hip() {
          "before ROCm 5.3 the pool soon stands aside, and vramshim only caps and reports");
   }
   tell_devices(runtime, "hipGetDeviceCount", "hipDeviceGetName", "hipDeviceTotalMem");
+  constexpr int integrated = 16;
+  tell_obstacles(runtime, "hipGetDeviceCount", "hipDeviceGetAttribute",
+                 {{integrated, true, shares_host_memory}});
   try_allocations(runtime.function("hipMalloc"));
 }
 

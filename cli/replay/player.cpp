@@ -19,6 +19,9 @@ struct PaperMemory {
   size_t in_vendor_pool = 0;
   Address next_address = GiB;
   std::unordered_map<Address, size_t> sizes{};
+  bool may_spill = false;
+  size_t spilled = 0;
+  size_t peak_spilled = 0;
 };
 
 // One process's context, so that processes share no block. The device serves nobody else, and its
@@ -41,6 +44,15 @@ class PaperDevice final : public Context {
     const size_t size = memory_.sizes.extract(base).mapped();
     memory_.held -= size;
     if (kind == Kind::vendor_pool) memory_.in_vendor_pool -= size;
+    return success;
+  }
+
+  // The host has room for anything. Such a block has no record in the pool.
+  Status spill(const Request& request, AllocResult& result, Refusal& /*refusal*/) override {
+    if (!memory_.may_spill || !request.may_spill) return out_of_memory;
+    result.base = std::exchange(memory_.next_address, memory_.next_address + 256);
+    memory_.sizes[result.base] = request.bytes;
+    memory_.peak_spilled = std::max(memory_.peak_spilled, memory_.spilled += request.bytes);
     return success;
   }
 
@@ -73,6 +85,7 @@ class Player {
         first_slots_(script.first_slots),
         pool_(addresses_, script.device, cap, policy_on_recorded_time(script, knobs)),
         live_(script.slots) {
+    memory_.may_spill = knobs.spill.has_value();
     for (size_t count = first_slots_.size(); count > 0; --count) devices_.emplace_back(memory_);
   }
 
@@ -85,8 +98,9 @@ class Player {
     // A trace has no shapes: pitched blocks of one size are taken to be alike.
     const Shape shape{.width = kind == Kind::pitched ? size_t{step.bytes} : 0};
     AllocResult result;
-    const Status status =
-        pool_.allocate({&device, kind, step.bytes, obtain, shape, step.stream}, result);
+    Request request{&device, kind, step.bytes, obtain, shape, step.stream};
+    request.may_spill = kind <= Kind::vendor_pool;
+    const Status status = pool_.allocate(request, result);
     live_[step.slot] = result.base;
     return status == success;
   }
@@ -96,7 +110,10 @@ class Player {
     const Address base = live_[step.slot];
     const BlockInfo block =
         is_known_by_handle(kind) ? claim_handle(pool_, kind, base) : claim(addresses_, base, false);
-    if (!block.is_live) return;
+    if (!block.is_live) {
+      if (const auto spilled = memory_.sizes.extract(base)) memory_.spilled -= spilled.mapped();
+      return;
+    }
     Stream stream(nullptr);
     stream.id = step.stream;
     free_claimed(block, base, {.stream = block.kind == Kind::stream_ordered ? &stream : nullptr},
@@ -105,8 +122,13 @@ class Player {
 
   Outcome outcome(bool fits) const {
     const Account& account = pool_.account;
-    return {fits, account.stats.driver_allocations + account.stats.driver_frees,
-            account.totals().allocations, account.cache_hits(), account.ledger.peak_reserved()};
+    return {fits,
+            account.stats.driver_allocations + account.stats.driver_frees,
+            account.totals().allocations,
+            account.cache_hits(),
+            account.ledger.peak_reserved(),
+            account.totals().spills,
+            memory_.peak_spilled};
   }
 
  private:

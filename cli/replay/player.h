@@ -14,6 +14,8 @@ struct Outcome {
   uint64_t allocations = 0;
   uint64_t hits = 0;
   uint64_t peak_held = 0;
+  uint64_t spills = 0;
+  uint64_t peak_spilled = 0;
 
   Outcome& operator+=(const Outcome& other) {
     fits &= other.fits;

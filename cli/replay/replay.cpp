@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/wording.h"
 #include "cli/replay/advice.h"
 #include "cli/trace/job.h"
 #include "tracker/summary.h"
@@ -107,6 +108,18 @@ void print_comparison(const Study& study, const std::vector<Setting>& settings) 
   }
 }
 
+void print_spilling(const Study& study, const Outcome& outcome) {
+  if (!outcome.fits) {
+    return fmt::print(
+        "\n  Spilling would not help: arrays, VMM and managed memory cannot spill.\n");
+  }
+  fmt::print("\n  With --spill, {} would spill {}: at most {} at once.\n", cap_in_words(study.cap),
+             counted(outcome.spills, "allocation"), format_size(outcome.peak_spilled));
+  if (study.script->has_own_cache) {
+    fmt::print("  It may be less, since the program empties its own cache first.\n");
+  }
+}
+
 void print_study(const Study& study, const std::vector<Setting>& settings) {
   const Script& script = *study.script;
   const DeviceIdentity& device = script.device;
@@ -121,6 +134,7 @@ void print_study(const Study& study, const std::vector<Setting>& settings) {
   if (script.allocations > 0) print_caps(study);
   print_refusals(study);
   if (script.allocations > 0) print_comparison(study, settings);
+  if (study.spilling) print_spilling(study, *study.spilling);
   fmt::print("\n");
 }
 

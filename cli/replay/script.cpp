@@ -30,6 +30,7 @@ class ScriptWriter {
 
   void add(const trace::Event& event) {
     using Type = trace::Event::Type;
+    if (event.type == Type::spill) return;
     if (event.type == Type::ledger || event.type == Type::refusal) script.recorded_cap = event.cap;
     script.has_own_cache |= event.role == Role::segment;
     // Its sub-allocator may mend a segment's refusal, and tells us if it cannot.

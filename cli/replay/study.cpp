@@ -35,7 +35,7 @@ Study study(const Script& script, const std::vector<Setting>& settings,
   found.safe = std::max(found.safe, safe_cap(script.sum_of_peaks));
   found.granting = std::max(found.granting, found.safe);
 
-  const size_t plays = std::bit_width((found.safe - found.too_small) / step) + settings.size() + 1;
+  const size_t plays = std::bit_width((found.safe - found.too_small) / step) + settings.size() + 2;
   Progress progress("replaying " + device_label(script.device), plays * script.steps.size());
   size_t done = 0;
   const auto play_with = [&](const Setting& setting, size_t cap) {
@@ -53,6 +53,11 @@ Study study(const Script& script, const std::vector<Setting>& settings,
   for (const Setting& setting : settings) {
     found.outcomes.push_back(setting.applies_to(script.device) ? play_with(setting, found.cap)
                                                                : found.outcomes.front());
+  }
+  if (!found.outcomes.front().fits && !script.device.is_host()) {
+    Setting spilling = settings.front();
+    spilling.knobs.spill = Amount{.bytes = unlimited};
+    found.spilling = play_with(spilling, found.cap);
   }
   found.at_granting = found.granting == found.cap ? found.outcomes.front()
                                                   : play_with(settings.front(), found.granting);

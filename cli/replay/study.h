@@ -16,8 +16,9 @@ struct Study {
   size_t granting = 0;  // the same, and with room for each refusal that a cap could avoid
   Outcome at_granting;
 
-  size_t cap = unlimited;         // under which the settings are compared
-  std::vector<Outcome> outcomes;  // of each setting
+  size_t cap = unlimited;           // under which the settings are compared
+  std::vector<Outcome> outcomes;    // of each setting
+  std::optional<Outcome> spilling;  // with the baseline, if that does not fit the cap otherwise
 };
 
 // The smallest cap that is sure to hold `used` bytes, rounded as the device does.

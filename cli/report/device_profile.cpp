@@ -82,6 +82,22 @@ class MemoryMaker {
     memory.has_recovered = has_recovered(summary_.failures.back(), end, status);
   }
 
+  void add_spills() {
+    memory.peak_spilled = summary_.spills.peak;
+    std::map<uint32_t, Held> by_site;
+    for (const auto& [stack, held] : summary_.spills.by_stack)
+      by_site[sites_.of_stack(stack)] += held;
+    for (const auto& [site, held] : by_site) {
+      Profile::SiteUse& use = memory.spill_sites.emplace_back();
+      use.site = site;
+      use.spilled = held;
+      memory.total.spilled += held;
+    }
+    std::ranges::sort(memory.spill_sites, {}, [](const Profile::SiteUse& use) {
+      return std::pair(~use.spilled.bytes, use.site);
+    });
+  }
+
   void add_growth(const Profile& profile, Nanoseconds end) {
     find_growth(profile, summary_.spans, start_, use_by_stack_, end, memory);
   }
@@ -156,6 +172,7 @@ std::optional<Profile::Memory> memory_of(Tally& tally, size_t device, const trac
   maker.add_failures(tally.exit_status);
   if (memory.sites.empty() && memory.refusals == 0) return std::nullopt;
   maker.add_figures(with_moments);
+  maker.add_spills();
   maker.add_growth(profile, tally.end());
   memory.timeline = tally.timeline(device);
   if (memory.timeline.empty()) memory.timeline.push_back(memory.peak);

@@ -80,8 +80,8 @@ Json holders_json(const Profile::Figures& total, const std::vector<Profile::Site
 Json sample_json(const Profile::Sample& sample) {
   return {{"seconds", seconds(sample.time)},     {"live_bytes", sample.live},
           {"suballocated_bytes", sample.pieces}, {"suballocator_idle_bytes", sample.idle},
-          {"cached_bytes", sample.cached},       {"overhead_bytes", sample.overhead},
-          {"limit_bytes", cap_json(sample.cap)}};
+          {"cached_bytes", sample.cached},       {"spilled_bytes", sample.spilled},
+          {"overhead_bytes", sample.overhead},   {"limit_bytes", cap_json(sample.cap)}};
 }
 
 Json failure_json(const Profile& profile, const Profile::Memory& memory,
@@ -113,6 +113,9 @@ Json memory_json(const Profile& profile, const Profile::Memory& memory) {
                 {"seconds", seconds(static_cast<Nanoseconds>(phase.time))},
                 {"peak_bytes", phase.peak}};
   });
+  const Json spill_sites = list_of(memory.spill_sites, [](const Profile::SiteUse& use) {
+    return Json{{"site", use.site}, {"bytes", use.spilled.bytes}, {"count", use.spilled.count}};
+  });
   return holders_json(
       memory.total, memory.sites,
       {{"process", memory.process},
@@ -120,6 +123,9 @@ Json memory_json(const Profile& profile, const Profile::Memory& memory) {
        {"suballocator", memory.suballocator.empty() ? Json() : Json(memory.suballocator)},
        {"peak", sample_json(memory.peak)},
        {"peak_suballocated_bytes", memory.peak_pieces},
+       {"peak_spilled_bytes", memory.peak_spilled},
+       {"spills", memory.total.spilled.count},
+       {"spill_sites", spill_sites},
        {"refusals", memory.refusals},
        {"retries", memory.retries},
        {"out_of_memory", memory.is_out_of_memory()},
@@ -140,6 +146,7 @@ Json statistics_json(const Statistics& process) {
                 {"allocations", entry.allocations},
                 {"cache_hits", entry.cache_hits},
                 {"refusals", entry.refusals},
+                {"peak_spilled_bytes", entry.peak_spilled},
                 {"overhead_at_peak_bytes", entry.overhead_at_peak}};
   });
   return json;

@@ -108,6 +108,7 @@ class PerfettoWriter {
     if (std::ranges::any_of(memory.timeline, &Profile::Sample::overhead)) {
       add_counter("overhead", &Profile::Sample::overhead);
     }
+    if (memory.peak_spilled > 0) add_counter("spilled", &Profile::Sample::spilled);
     add_counter("cap", &Profile::Sample::cap);
     if (!memory.suballocator.empty()) {
       add_counter(fmt::format("{}s", piece_noun(memory.suballocator)), &Profile::Sample::pieces);

@@ -46,6 +46,7 @@ struct Profile {
     Held suppressed;        // would be leaked
     Held allocated;         // over the whole run
     Held growth;            // bytes a minute, and the sites that have any
+    Held spilled;           // over the whole run; only in a memory's `spill_sites` and its total
 
     Figures& operator+=(const Figures& other) {
       at_peak += other.at_peak;
@@ -56,6 +57,7 @@ struct Profile {
       suppressed += other.suppressed;
       allocated += other.allocated;
       growth += other.growth;
+      spilled += other.spilled;
       return *this;
     }
   };
@@ -73,8 +75,9 @@ struct Profile {
     uint64_t pieces = 0;  // the part of `live` that a sub-allocator gave out
     uint64_t idle = 0;    // in that one's cache
     uint64_t overhead = 0;
+    uint64_t spilled = 0;  // of `live` and `idle`, what lies in host memory
 
-    uint64_t charged() const { return live + idle + cached + overhead; }
+    uint64_t charged() const { return minus_or_zero(live + idle + cached + overhead, spilled); }
     Split split() const { return {pieces, idle, live - pieces}; }
   };
 
@@ -130,6 +133,9 @@ struct Profile {
     std::vector<Sample> timeline;  // by time; at most about 2,000, fewer when there are many traces
     std::vector<Moment> moments;   // by time, with the peak among them
     std::vector<Phase> phases;     // by peak, most first
+
+    uint64_t peak_spilled = 0;
+    std::vector<SiteUse> spill_sites;  // most first
 
     uint64_t refusals = 0;          // that the program was told of
     uint64_t retries = 0;           // those that the sub-allocator mended by itself

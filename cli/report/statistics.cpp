@@ -47,6 +47,7 @@ void add_statistics_table(Lines& lines, const std::vector<StatisticsRow>& rows, 
     sum.peak += entry->peak;
     sum.peak_reserved += entry->peak_reserved;
     sum.overhead_at_peak += entry->overhead_at_peak;
+    sum.peak_spilled += entry->peak_spilled;
     sum.leaked += entry->leaked;
     sum.allocations += entry->allocations;
     sum.cache_hits += entry->cache_hits;
@@ -59,6 +60,9 @@ void add_statistics_table(Lines& lines, const std::vector<StatisticsRow>& rows, 
   }
   lines.gap();
   lines.add_table(table, 3);
+  if (sum.peak_spilled > 0) {
+    lines.add("  Spilled to host memory, each at its most: {}.", format_size(sum.peak_spilled));
+  }
   if (rows.size() == 1) return;
   std::ranges::sort(peaks);
   lines.add("  Peaks: least {}, median {}, most {}.{}", format_size(peaks.front()),

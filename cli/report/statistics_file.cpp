@@ -46,6 +46,8 @@ Statistics::Entry entry_from(const Json& json, bool is_pinned) {
   for (const char* name : {"overhead_bytes", "overhead_at_peak_bytes"}) {
     if (has_value(json, name)) entry.overhead_at_peak = number_field(json, name);
   }
+  if (has_value(json, "peak_spilled_bytes"))
+    entry.peak_spilled = number_field(json, "peak_spilled_bytes");
   entry.leaked = number_field(json, "live_bytes") + number_field(json, "abandoned_bytes");
   entry.allocations = number_field(json, "allocations");
   entry.cache_hits = number_field(json, "cache_hits");

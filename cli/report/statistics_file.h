@@ -12,7 +12,8 @@ struct Statistics : trace::Process {
     uint64_t peak = 0;  // in whole blocks, as the summary at exit gives it
     uint64_t peak_reserved = 0;
     uint64_t overhead_at_peak = 0;  // a part of that
-    uint64_t leaked = 0;            // live at exit, or abandoned
+    uint64_t peak_spilled = 0;
+    uint64_t leaked = 0;  // live at exit, or abandoned
     uint64_t allocations = 0;
     uint64_t cache_hits = 0;
     uint64_t refusals = 0;

@@ -4,7 +4,7 @@ namespace vramshim::report {
 
 Profile::Sample sample_of(const trace::Level& level) {
   return {level.time,     level.live(), level.cached(), level.cap,
-          level.pieces(), level.idle(), level.overhead};
+          level.pieces(), level.idle(), level.overhead, level.spilled};
 }
 
 Timeline& Tally::timeline_of(size_t device) {
@@ -24,7 +24,7 @@ void Tally::begin_range() {
 bool Tally::add_summary(const trace::Summary& summary) {
   const auto for_each_span = [&](auto is_wanted) {
     for (size_t device = 0; device < summary.devices.size(); ++device) {
-      const auto& [spans, failures] = summary.devices[device];
+      const auto& [spans, failures, spills] = summary.devices[device];
       trace::DeviceHistory& known = history.device(device);
       for (const trace::Span& span : spans) {
         if (!is_wanted(span)) continue;
@@ -44,7 +44,12 @@ bool Tally::add_summary(const trace::Summary& summary) {
   if (!for_each_span(is_early)) return false;
   if (duration_ < settings_.from) return true;
   begin_range();
-  if (settings_.from == 0 && duration_ <= settings_.to) history.add_phases(summary.phases);
+  if (settings_.from == 0 && duration_ <= settings_.to) {
+    history.add_phases(summary.phases);
+    for (size_t device = 0; device < summary.devices.size(); ++device) {
+      history.device(device).add(summary.devices[device].spills);
+    }
+  }
   return for_each_span(
       [&](const trace::Span& span) { return !is_early(span) && span.high.time <= settings_.to; });
 }

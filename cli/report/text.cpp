@@ -18,6 +18,8 @@ std::string state_phrase(const Profile::Memory& memory, const Profile::Sample& s
   std::string cap = sample.cap == unlimited ? "no cap" : "cap " + format_size(sample.cap);
   if (sample.overhead > 0)
     cap = fmt::format("{} of overhead, {}", format_size(sample.overhead), cap);
+  if (sample.spilled > 0)
+    cap = fmt::format("{} of that spilled, {}", format_size(sample.spilled), cap);
   if (!memory.suballocator.empty()) {
     return fmt::format("{}; {}", split_phrase(memory.suballocator, sample.split()), cap);
   }
@@ -109,6 +111,7 @@ class TextReport {
     add_growth(memory.total, memory.sites, &memory);
     if (memory.total.at_peak.count > 0) add_peak(memory);
     if (memory.refusals > 0 && memory.has_recovered) add_failures(memory);
+    add_spills(memory);
     add_phases(memory);
     add_rest(memory.total, memory.sites, process_.is_finished);
   }
@@ -189,6 +192,14 @@ class TextReport {
                  format_size(memory->capacity()), at(*full));
     }
     list_.add_sites(uses, &Figures::growth);
+  }
+
+  void add_spills(const Profile::Memory& memory) {
+    if (memory.peak_spilled == 0) return;
+    lines_.gap();
+    lines_.add("Spilled to host memory: at most {} at once, and {} in all",
+               format_size(memory.peak_spilled), held_phrase(memory.total.spilled));
+    list_.add_sites(memory.spill_sites, &Figures::spilled);
   }
 
   void add_phases(const Profile::Memory& memory) {

@@ -35,6 +35,14 @@ class EventDecoder {
     return event;
   }
 
+  Event spill(Fields fields) {
+    Event event = begin(Event::Type::spill, fields);
+    event.bytes = fields.number();
+    set_stack(event, fields);
+    event.spilled = fields.number();
+    return event;
+  }
+
   Event ledger(Fields fields) {
     Event event = begin(Event::Type::ledger, fields);
     event.stream = default_stream;
@@ -139,6 +147,9 @@ Tables read_records(InputFile& file, RecordReader& records, const Visit& visit) 
       case RecordType::refusal:
         visit(tables, events.refusal(fields));
         break;
+      case RecordType::spill:
+        visit(tables, events.spill(fields));
+        break;
       case RecordType::ledger:
         visit(tables, events.ledger(fields));
         break;
@@ -172,7 +183,7 @@ Tables read_records(InputFile& file, RecordReader& records, const Visit& visit) 
         tables.check_at_end = records.check();
         return tables;
       default:
-        table_bytes += record.type >= RecordType::rise && record.type < RecordType::summary
+        table_bytes += record.type >= RecordType::rise && record.type <= RecordType::spill_total
                            ? summary.add(record.type, fields)
                            : add_definition(tables, record.type, fields);
         if (table_bytes > most_table_bytes) {

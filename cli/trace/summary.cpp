@@ -18,6 +18,7 @@ Level SummaryDecoder::level(Fields& fields) {
   for (uint64_t& bytes : level.by_role) bytes = fields.number();
   level.reserved = fields.number();
   level.cap = fields.number() - 1;
+  level.spilled = fields.number();
   level.allocations = fields.number();
   level.refusals = fields.number();
   level.retries = fields.number();
@@ -76,6 +77,13 @@ void SummaryDecoder::add_phase(Fields& fields) {
   for (uint64_t& peak : total.peaks) peak = fields.number();
 }
 
+void SummaryDecoder::add_spills(Fields& fields) {
+  Spills& spills = device(fields).spills;
+  spills.peak = fields.number();
+  Held& held = spills.by_stack[stack(fields)];
+  held = {fields.number(), fields.number()};
+}
+
 size_t SummaryDecoder::add(RecordType type, Fields fields) {
   const size_t bytes = fields.left();
   if (type == RecordType::rise) add_changes(next_.rise, fields);
@@ -83,6 +91,7 @@ size_t SummaryDecoder::add(RecordType type, Fields fields) {
   if (type == RecordType::span) add_span(fields);
   if (type == RecordType::failure) add_failure(fields);
   if (type == RecordType::phase_total) add_phase(fields);
+  if (type == RecordType::spill_total) add_spills(fields);
   return 8 * bytes;
 }
 

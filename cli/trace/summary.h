@@ -24,6 +24,7 @@ class SummaryDecoder {
   void add_span(Fields& fields);
   void add_failure(Fields& fields);
   void add_phase(Fields& fields);
+  void add_spills(Fields& fields);
 
   Tables& tables_;
   Span next_;

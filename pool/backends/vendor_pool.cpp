@@ -11,7 +11,7 @@ void VendorPool::read(Context& context, bool keeps_reach) {
   const auto use = context.lock.use();
   const Lock in_order(reading_mutex_);
   const size_t reported = context.vendor_reserved(on_host);
-  const size_t overhead = on_host ? 0 : context.overhead();
+  const size_t overhead = context.overhead(on_host);
   const PoolLock lock(pool_, PoolLock::central);
   if (!keeps_reach || reported < reported_) reach_.forget();
   reported_.set(reported);

@@ -76,7 +76,8 @@ struct OtherProcesses {
 // Asks for the size as the program gave it.
 struct ExactSize {
   Status operator()(Attempt& attempt) const {
-    const bool may_help = !attempt.plan.is_reserve && attempt.plan.needed > attempt.request.bytes;
+    const bool may_help = !attempt.plan.is_reserve && !attempt.pool.policy.holds_spills &&
+                          attempt.plan.needed > attempt.request.bytes;
     return helped_if(may_help && !std::exchange(attempt.is_exact, true));
   }
 };
@@ -106,18 +107,23 @@ class Retry {
   // it cannot do while we keep it waiting.
   bool wait(bool could_help = true) {
     if (policy_.retry == 0) return false;
-    const auto asks_again = policy_.caller_will_ask_again;
-    if (deadline_ < 0)
-      deadline_ = asks_again != nullptr && asks_again(request_) ? 0 : now() + policy_.retry;
+    if (deadline_ < 0) deadline_ = caller_will_ask_again() ? 0 : now() + policy_.retry;
     if (!could_help || now() >= deadline_) return false;
     sleep_for(millisecond);
     return true;
+  }
+
+  bool caller_will_ask_again() {
+    const auto ask = policy_.caller_will_ask_again;
+    if (!asks_again_) asks_again_ = ask != nullptr && ask(request_);
+    return *asks_again_;
   }
 
  private:
   const Policy& policy_;
   const Request& request_;
   Nanoseconds deadline_ = -1;  // until the first wait
+  std::optional<bool> asks_again_;
 };
 
 // For a vendor whose failure would come too late, or not at all. False if the device is known to be

@@ -26,6 +26,7 @@ PROGRAMS = {
     "static": (_RUNTIME, []),
     "shared": (_RUNTIME, _SHARED),
     "faults": (["runtime/faults.cu"], []),
+    "spill": (["runtime/spill.cu"], []),
     "cublas": (["runtime/cublas.cu"], ["-lcublas"]),
     "arrivals-static": (_ARRIVALS, _EXPORT),
     "arrivals-shared": (_ARRIVALS, _EXPORT + _SHARED),

@@ -15,6 +15,7 @@ from pathlib import Path
 
 Environment = Mapping[str, str]
 STEP_SECONDS = 40
+_SUMMED = ("allocations", "cache_hits", "driver_allocations", "refusals", "peak_spilled_bytes")
 
 
 @dataclass
@@ -109,7 +110,7 @@ class Runner:
         for path in folder.glob("*.json"):
             try:
                 for device in json.loads(path.read_text())["devices"]:
-                    for name in ("allocations", "cache_hits", "driver_allocations", "refusals"):
+                    for name in _SUMMED:
                         run.statistics[name] = run.statistics.get(name, 0) + device[name]
             except (ValueError, KeyError, TypeError) as error:
                 run.problem = run.problem or f"unreadable statistics: {error!r}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from . import command, faults, plan, pressure, questions, sharing
+from . import command, faults, plan, pressure, questions, sharing, spill
 from .bench import benchmark
 from .checks import Checks
 from .differential import random_calls
@@ -27,6 +27,7 @@ STAGES: dict[str, list[Callable[[Checks], object]]] = {
         questions.rounding,
         questions.costs,
     ],
+    "spill": [spill.kernels, spill.move, spill.training],
     "differential": [random_calls],
     "pressure": [pressure.frameworks],
     "sharing": [sharing.nvml, sharing.overhead, sharing.groups, sharing.stacks],

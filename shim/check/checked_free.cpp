@@ -13,7 +13,7 @@ constexpr size_t most_managed_poisoned = MiB;
 Fault bad_free(const GuardedBlock& block, size_t offset, StackId stack) {
   const bool is_double = block.is_freed && offset == 0;
   return {.type = is_double ? Fault::Type::double_free : Fault::Type::invalid_free,
-          .account = &block.core.pool().account,
+          .account = &block.core.account(),
           .base = block.base(),
           .bytes = block.bytes,
           .offset = offset,

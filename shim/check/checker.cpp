@@ -250,8 +250,8 @@ class Checker final : public Route {
         .allocated_by = has_stack ? core.stack : capture_stack(),
         .is_ordered = stream != nullptr,
         // A pool that the program names may be one that this device cannot touch.
-        .is_reachable =
-            stream == nullptr || (&pool == &context.device.pool && core.kind <= Kind::vendor_pool),
+        .is_reachable = stream == nullptr || (&core.account() == context.device_account() &&
+                                              core.kind <= Kind::vendor_pool),
         .whole_at = now()});
     Quarantine& quarantine = quarantine_of(context.device);
     const bool poisons = process::knobs().fill == Fill::none && core.kind != Kind::managed;

@@ -103,7 +103,7 @@ void judge(const Reading& inspection, const uint8_t* staged, std::optional<Stack
       std::exchange(block.whole_by, is_guard && block.is_freed ? std::nullopt : asked_by);
   if (fault.count == 0) return;
   (is_guard ? block.was_overrun : block.was_written_after_free) = true;
-  fault.account = &block.core.pool().account;
+  fault.account = &block.core.account();
   fault.base = block.base();
   fault.bytes = block.bytes;
   fault.allocated_by = block.allocated_by;

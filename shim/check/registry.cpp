@@ -69,7 +69,7 @@ void Registry::cancel_free(GuardedBlock& block) {
 void Registry::drop(const GuardedBlock& block, bool was_abandoned) {
   if (blocks_.erase(key_of(block.core)) == 0) return;
   count(block, -1);
-  const Account* account = &block.core.pool().account;
+  const Account* account = &block.core.account();
   if (was_abandoned) abandoned_[account][block.core.stack] += overstatement(block);
 
   // Of those that overlap, only the latest is kept.
@@ -131,7 +131,7 @@ std::map<StackId, Held> Registry::overstated(const Account& account) {
   const Lock lock(mutex_);
   std::map<StackId, Held> sums = abandoned_[&account];
   for (const auto& [key, block] : blocks_) {
-    if (&block->core.pool().account == &account) sums[block->core.stack] += overstatement(*block);
+    if (&block->core.account() == &account) sums[block->core.stack] += overstatement(*block);
   }
   return sums;
 }

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "pool/attempt.h"
 #include "pool/capture_gate.h"
+#include "shim/core/interposer.h"
 #include "shim/core/limits.h"
 #include "shim/core/process.h"
 #include "shim/core/reclaim.h"
@@ -57,8 +58,9 @@ Status allocate_from_our_pool(DeviceContext& context, const StreamAllocArgs& arg
       return vendor.relaxed([&] { return vendor.allocate(bytes, block.base); });
     });
   };
-  return charge(vendor, context.device.pool,
-                {&context, Kind::stream_ordered, args.bytes, obtain, {}, args.stream.id}, result);
+  Request request{&context, Kind::stream_ordered, args.bytes, obtain, {}, args.stream.id};
+  request.may_spill = true;
+  return charge(vendor, context.device.pool, request, result);
 }
 
 Status allocate_from_vendor_pool(DeviceContext& context, const StreamAllocArgs& args,
@@ -88,11 +90,13 @@ Status allocate_from_vendor_pool(DeviceContext& context, const StreamAllocArgs& 
                   pool};
   const auto charge_as_read = [&](Pool& payer, VendorPools& listing) {
     const Status status = charge(vendor, payer, request, result);
-    if (status == success) listing.note_allocation(pool, result.base, args.bytes);
+    if (status == success && !vendor.spill.holds(result.base))
+      listing.note_allocation(pool, result.base, args.bytes);
     return status;
   };
   if (Device* device = insist([&] { return device_with_pool(vendor, context.device, pool); })) {
     request.context = &vendor.owner_on(*device, Kind::vendor_pool);
+    request.may_spill = true;
     request.is_for_default_pool = pool == device->vendor_pools.default_pool();
     return charge_as_read(device->pool, device->vendor_pools);
   }
@@ -131,7 +135,7 @@ Status charge(Vendor& vendor, Pool& pool, Request request, AllocResult& result) 
   };
   request.obtain = obtain;
   const Status status = pool.allocate(request, result);
-  if (pool.policy.retry > 0) note_answer(request, status);
+  if (pool.policy.retry > 0 || pool.policy.spills) note_answer(request, status);
   // A framework's first segment is always a miss.
   if (vendor_was_asked && is_poolable(request.kind) && pool.policy.mode == PoolMode::blocks &&
       pool.gives_slack() && calling_cache()) {
@@ -166,7 +170,11 @@ Status allocate(Vendor& vendor, const AllocArgs& args, AllocResult& result, Obta
     Pool& pool = is_host_memory(args.kind) ? vendor.pinned_pool() : context->device.pool;
     const bool lasts = !is_host_memory(args.kind) && vendor.quirks.outlives_context(args.kind);
     Context* owner = lasts ? &context->device.lasting : context;
-    status = charge(vendor, pool, {owner, args.kind, args.bytes, vendor_call, args.shape}, result);
+    Request request{owner, args.kind, args.bytes, vendor_call, args.shape};
+    // Another library's allocation would not be the same without it.
+    request.may_spill =
+        args.kind == Kind::pitched || (args.kind == Kind::device && !allocation_is_interposed);
+    status = charge(vendor, pool, request, result);
   }
   if (status == success) fill_new_memory(*context, args.kind, result, nullptr);
   return status;

@@ -13,6 +13,7 @@ namespace {
 
 // A block goes after 1 to 1.5 times its age limit, so by default within 5 s.
 constexpr Nanoseconds default_age_limit = 3 * second;
+constexpr Nanoseconds spilled_age_limit = 100 * millisecond;
 constexpr Nanoseconds rest_while_busy = 50 * millisecond;
 
 constinit std::atomic<bool> decay_is_running = false;
@@ -66,7 +67,8 @@ Nanoseconds visit_pools(std::map<Pool*, Checkpoints>& history) try {
   std::optional<Nanoseconds> rest;
   for_each_listed_pool([&](Pool& pool, Context*) {
     if (pool.is_decaying) {
-      const Nanoseconds own = history.try_emplace(&pool, age_limit).first->second.visit(pool, work);
+      const Nanoseconds limit = pool.policy.holds_spills ? spilled_age_limit : age_limit;
+      const Nanoseconds own = history.try_emplace(&pool, limit).first->second.visit(pool, work);
       rest = std::min(own, rest.value_or(own));
     }
     if (!pool.is_decaying) history.erase(&pool);

@@ -202,7 +202,15 @@ void DeviceContext::trim_vendor_pools(bool on_host) {
   vendor_pools(on_host).trim();
 }
 
-size_t DeviceContext::overhead() { return overhead_of(device); }
+size_t DeviceContext::overhead(bool on_host) {
+  return on_host ? vendor.spill.pinned_bytes() : overhead_of(device);
+}
+
+Status DeviceContext::spill(const Request& request, AllocResult& result, Refusal& refusal) {
+  return vendor.spill.allocate(*this, request, result, refusal);
+}
+
+Account* DeviceContext::device_account() { return &device.pool.account; }
 
 Status DeviceContext::with_private_stream(FunctionRef<Status(void*)> call) {
   return vendor.within(*this, [&] {

@@ -43,7 +43,9 @@ class DeviceContext : public Context {
   Status free_to_vendor_pool(Address base, StreamId stream) override;
   Status pass_free_to_vendor_pool(Address base, bool on_host, Call call) override;
   void trim_vendor_pools(bool on_host) override;
-  size_t overhead() override;
+  size_t overhead(bool on_host) override;
+  Status spill(const Request& request, AllocResult& result, Refusal& refusal) override;
+  Account* device_account() override;
 
   VendorPools& vendor_pools(bool on_host);
 

@@ -17,6 +17,8 @@ class Driver {
   virtual ~Driver() = default;
 
   virtual std::optional<DeviceIdentity> describe(int device) = 0;
+  // Null if it has none.
+  virtual const char* obstacle_to_spilling(int device) = 0;
   virtual OtherContexts pinned_free_rule() = 0;
   virtual bool wait_may_end_early() { return false; }
   virtual bool ordered_free_trusts_its_pointer() { return false; }
@@ -51,6 +53,8 @@ class Driver {
   // These need the context to be current.
   virtual Status allocate(size_t bytes, Address& base) = 0;
   virtual Status allocate_pinned(size_t bytes, Address& base) = 0;
+  // Host memory that the device's kernels can use in place.
+  virtual Status allocate_spilled(int device, size_t bytes, Address& base) = 0;
   virtual Status free(Address base, bool is_pinned) = 0;
   virtual Status synchronize() = 0;
   virtual Status memory(DeviceMemory& memory) = 0;

@@ -87,6 +87,7 @@ Status destroy_stream(Vendor& vendor, Stream stream, Call vendor_call) {
   if (context == nullptr) return destroy();
   // First, because another thread can be given the same handle at once.
   forget_stream(context->device.pool, {context, stream.id});
+  vendor.spill.forget_stream({context, stream.id});
   route->before_stream_ends({context, stream.id});
   {
     const CaptureGate::Pass pass;
@@ -115,6 +116,7 @@ Status destroy_context(ContextLock& lock, Device* device, FunctionRef<DeviceCont
   vendor.graphs.forget_device(context.device.index);
   if (!vendor.quirks.outlives_context(Kind::pinned)) forget_context(vendor.pinned_pool(), context);
   OpenCaptures::get().end(&context, std::nullopt);
+  vendor.spill.forget_context(context);
   return status;
 }
 

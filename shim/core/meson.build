@@ -20,6 +20,7 @@ shim_sources += files(
   'retries.cpp',
   'route.cpp',
   'served_pools.cpp',
+  'spill.cpp',
   'summary_signal.cpp',
   'vendor.cpp',
   'vendor_pools.cpp',

@@ -141,7 +141,7 @@ void before_allocation() {
     try {
       announce();
       if (knobs().stack_depth > 0) start_stacks(knobs().stack_depth);
-      if (knobs().retry > 0 && knobs().stack_depth == 0) start_python();
+      if ((knobs().retry > 0 || knobs().spill) && knobs().stack_depth == 0) start_python();
     } catch (const std::bad_alloc&) {
       stage = Stage::untouched;
       throw;

@@ -43,8 +43,16 @@ uint64_t PointerQuery::buffer_id() const {
   return id;
 }
 
+Status refuse_export_of_spilled(Call leave_error) {
+  log(LogLevel::warn,
+      "cannot share memory that VRAMSHIM_SPILL has put on the host: allocate what is shared while "
+      "the device has room");
+  return leave_error();
+}
+
 Status export_memory(Vendor& vendor, Address address, CallOn vendor_call, Call leave_error) {
   const BlockInfo block = route->look_up(vendor, address, exported);
+  if (block.is_live && block.is_spilled()) return refuse_export_of_spilled(leave_error);
   if (!block.is_live || !block.has(piece)) return call_on_live(block, address, vendor_call);
   log(LogLevel::warn,
       "cannot share a piece of the arena with another process: run without VRAMSHIM_POOL=arena, "

@@ -46,6 +46,7 @@ class PointerQuery {
 
 // For IPC and dma-buf. Others may now hold the memory, so it is never reused.
 Status export_memory(Vendor& vendor, Address address, CallOn vendor_call, Call leave_error);
+Status refuse_export_of_spilled(Call leave_error);
 
 // An attribute sticks to the driver's allocation, so that is never reused either.
 Status set_pointer_attribute(Vendor& vendor, Address address, CallOn vendor_call);

@@ -1,5 +1,5 @@
-// A framework that is refused frees its own cache and asks again. Under RETRY only its last attempt
-// should wait for others to free memory. This follows the attempts of the calling thread.
+// A framework that is refused frees its own cache and asks again. Only its last attempt should wait
+// for others to free memory, or spill. This follows the attempts of the calling thread.
 #pragma once
 
 #include "pool/request.h"

@@ -1,7 +1,7 @@
 #include "shim/core/route.h"
 
 #include "base/log.h"
-#include "tracker/refusal.h"
+#include "tracker/spills.h"
 
 namespace vramshim {
 namespace {
@@ -48,7 +48,8 @@ BlockInfo Route::look_up(Vendor& vendor, Address address, uint8_t traits) {
 
 std::string Route::summary_end(Accounts accounts, bool at_exit) {
   std::string text;
-  for (const Account* account : accounts) text += owners_text(*account, at_exit);
+  for (const Account* account : accounts)
+    text += spill_sites_text(*account) + owners_text(*account, at_exit);
   return text;
 }
 

@@ -18,7 +18,13 @@ void Vendor::list_pool(Pool& pool, Context* device) {
   log(LogLevel::info, "{}: {} in all, {}, pool {}", device_label(pool.account.device),
       format_size(pool.account.device.total_bytes), cap_phrase(pool.account),
       mode_names[static_cast<size_t>(pool.policy.mode)]);
-  *std::ranges::find(pools_, nullptr, [](const auto& slot) { return slot.load(); }) = &pool;
+  add_pool(pool);
+}
+
+void Vendor::add_pool(Pool& pool) {
+  for (auto& slot : pools_) {
+    if (Pool* empty = nullptr; slot.compare_exchange_strong(empty, &pool)) return;
+  }
 }
 
 Device* Vendor::known_device(int index) {
@@ -126,9 +132,10 @@ Vendor::Freed Vendor::free_memory(Address address, FreeCall call, CallOn vendor_
     graphs.note_free(address);
     for (size_t i = 0; Pool* pool = pools_[i]; ++i) note_graph_free(pool->account, address);
   }
-  const Status status = block.is_live
-                            ? free_claimed(block, address, call, vendor_call)
-                            : vendor_call(block.must_seem_unknown() ? unknown_address() : address);
+  const Status status = !block.is_live
+                            ? vendor_call(block.must_seem_unknown() ? unknown_address() : address)
+                        : block.is_spilled() ? spill.free(block, address, call, vendor_call)
+                                             : free_claimed(block, address, call, vendor_call);
   return {status, status == invalid_value || (block.is_live && address != block.base)};
 }
 

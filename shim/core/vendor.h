@@ -11,6 +11,7 @@
 #include "shim/core/device.h"
 #include "shim/core/driver.h"
 #include "shim/core/graphs.h"
+#include "shim/core/spill.h"
 #include "shim/core/stream_list.h"
 
 namespace vramshim {
@@ -32,6 +33,7 @@ class Vendor : public Driver {
   AddressMap& addresses;  // of all its devices, and of its pinned memory
   StreamList streams;
   Graphs graphs{*this};
+  Spill spill{*this};
   VendorPools host_pools{*this, DeviceIdentity::pinned_host};
   VendorPools managed_pools{*this, DeviceIdentity::pinned_host};  // only listed, never read
 
@@ -59,6 +61,8 @@ class Vendor : public Driver {
   void warn_of_caps_without_device();
 
   std::vector<Pool*> pools();
+  // For one that the user knows nothing of.
+  void add_pool(Pool& pool);
   Device* known_device(int index);
 
   // The routes of a free. `vendor_call` is the call that the program made.
@@ -76,7 +80,7 @@ class Vendor : public Driver {
   Mutex mutex_;  // guards all writing here; no driver call is made under it
   std::array<std::atomic<Device*>, most_devices> devices_{};
   std::map<std::pair<int, std::string>, Device*> by_index_and_uuid_ GUARDED_BY(mutex_);
-  std::array<std::atomic<Pool*>, 2 * most_devices + 2> pools_{};  // ends with a null
+  std::array<std::atomic<Pool*>, 2 * most_devices + 3> pools_{};  // ends with a null
   std::atomic<Pool*> pinned_pool_ = nullptr;
   std::atomic<bool> has_checked_caps_ = false;
   std::atomic<DeviceContext*> newest_context_ = nullptr;

@@ -22,6 +22,7 @@ class CudaDriver final : public Vendor {
   DeviceContext* context_for(CUcontext handle);
 
   std::optional<DeviceIdentity> describe(int device) override;
+  const char* obstacle_to_spilling(int device) override;
   OtherContexts pinned_free_rule() override;
   bool has_context_events() override;
   DeviceContext* current_context() override;
@@ -30,6 +31,7 @@ class CudaDriver final : public Vendor {
   Status relaxed(Call call) override;
   Status allocate(size_t bytes, Address& base) override;
   Status allocate_pinned(size_t bytes, Address& base) override;
+  Status allocate_spilled(int device, size_t bytes, Address& base) override;
   Status free(Address base, bool is_pinned) override;
   Status synchronize() override;
   Status memory(DeviceMemory& memory) override;

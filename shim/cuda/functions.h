@@ -5,6 +5,9 @@
 
 #include "shim/core/hook.h"
 
+#define VRAMSHIM_PREFETCH_BATCH \
+  CUdeviceptr*, size_t*, size_t, void*, size_t*, size_t, unsigned long long, CUstream
+
 // HOOK: we translate it. RETRY: made again after the cache is released, if it runs out of memory.
 // DIRECT: the hook guards itself. CALL: only called.
 // clang-format off
@@ -57,6 +60,17 @@
   HOOK(cuMemHostGetFlags, unsigned*, void*) \
   HOOK(cuIpcGetMemHandle, CUipcMemHandle*, CUdeviceptr) \
   HOOK(cuMemGetHandleForAddressRange, void*, CUdeviceptr, size_t, int, unsigned long long) \
+  HOOK(cuMemPoolExportPointer, void*, CUdeviceptr) \
+  HOOK(cuMemAdvise, CUdeviceptr, size_t, CUmem_advise, CUdevice) \
+  HOOK(cuMemAdvise_v2, CUdeviceptr, size_t, CUmem_advise, CUmemLocation) \
+  HOOK(cuMemPrefetchAsync, CUdeviceptr, size_t, CUdevice, CUstream) \
+  HOOK(cuMemPrefetchAsync_ptsz, CUdeviceptr, size_t, CUdevice, CUstream) \
+  HOOK(cuMemPrefetchAsync_v2, CUdeviceptr, size_t, CUmemLocation, unsigned, CUstream) \
+  HOOK(cuMemPrefetchAsync_v2_ptsz, CUdeviceptr, size_t, CUmemLocation, unsigned, CUstream) \
+  HOOK(cuMemPrefetchBatchAsync, VRAMSHIM_PREFETCH_BATCH) \
+  HOOK(cuMemPrefetchBatchAsync_ptsz, VRAMSHIM_PREFETCH_BATCH) \
+  HOOK(cuMemDiscardAndPrefetchBatchAsync, VRAMSHIM_PREFETCH_BATCH) \
+  HOOK(cuMemDiscardAndPrefetchBatchAsync_ptsz, VRAMSHIM_PREFETCH_BATCH) \
   HOOK(cuStreamBeginCapture, CUstream) \
   HOOK(cuStreamBeginCapture_ptsz, CUstream) \
   HOOK(cuStreamBeginCapture_v2, CUstream, int) \
@@ -128,6 +142,8 @@
   CALL(cuCtxRecordEvent, CUcontext, void*) \
   CALL(cuDevicePrimaryCtxGetState, CUdevice, unsigned*, int*) \
   CALL(cuDriverGetVersion, int*) \
+  CALL(cuDeviceGetAttribute, int*, CUdevice_attribute, CUdevice) \
+  CALL(cuDeviceGetCount, int*) \
   CALL(cuDeviceGetName, char*, int, CUdevice) \
   CALL(cuDeviceGetUuid_v2, CUuuid*, CUdevice) \
   CALL(cuEventCreate, void**, unsigned) \

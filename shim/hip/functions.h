@@ -72,6 +72,7 @@
   HOOK(hipHostGetFlags, unsigned*, void*) \
   HOOK(hipIpcGetMemHandle, void*, void*) \
   HOOK(hipMemGetHandleForAddressRange, void*, void*, size_t, int, unsigned long long) \
+  HOOK(hipMemPoolExportPointer, void*, void*) \
   HOOK(hipStreamBeginCapture, void*, int) \
   HOOK(hipStreamBeginCapture_spt, void*, int) \
   HOOK(hipStreamBeginCaptureToGraph, void*, void*, const void*, const void*, size_t, int) \

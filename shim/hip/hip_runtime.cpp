@@ -1,6 +1,7 @@
 #include "shim/hip/hip_runtime.h"
 
 #include "base/device_names.h"
+#include "base/spill_obstacles.h"
 #include "shim/core/allocate.h"
 #include "shim/vendors.h"
 
@@ -14,6 +15,8 @@ namespace {
 static_assert(hipErrorInvalidValue == invalid_value && hipErrorOutOfMemory == out_of_memory &&
               hipErrorNotInitialized == not_initialised && hipErrorNotReady == not_ready &&
               hipErrorNotSupported == not_supported);
+
+static_assert(hipDeviceAttributeIntegrated == 16, "as in every later version, and in `doctor`");
 
 constexpr Quirks hip_quirks{
     .api = "hip",
@@ -29,6 +32,7 @@ constexpr Quirks hip_quirks{
         },
     .first_buffer_id = uint64_t{1} << 31,
     .graphs_free_any_memory = true,
+    .spills_to_pinned = true,
     .needs_room_beforehand = true,
 };
 
@@ -182,6 +186,22 @@ Status HipRuntime::allocate(size_t bytes, Address& base) {
 Status HipRuntime::allocate_pinned(size_t bytes, Address& base) {
   void* pointer = nullptr;
   const Status status = quietly(real_hipHostMalloc, &pointer, bytes, 0U);
+  base = reinterpret_cast<Address>(pointer);
+  return status;
+}
+
+const char* HipRuntime::obstacle_to_spilling(int device) {
+  int is_integrated = 0;
+  quietly(real_hipDeviceGetAttribute, &is_integrated, int{hipDeviceAttributeIntegrated}, device);
+  return is_integrated != 0 ? shares_host_memory : nullptr;
+}
+
+// Managed memory stays where it is without XNACK, which most cards lack or leave off. Coherent
+// memory is not cached by the GPU, and some cards' floating-point atomics do not work on it.
+Status HipRuntime::allocate_spilled(int /*device*/, size_t bytes, Address& base) {
+  constexpr unsigned flags = hipHostMallocPortable | hipHostMallocMapped | hipHostMallocNonCoherent;
+  void* pointer = nullptr;
+  const Status status = tentatively([&] { return real_hipHostMalloc(&pointer, bytes, flags); });
   base = reinterpret_cast<Address>(pointer);
   return status;
 }

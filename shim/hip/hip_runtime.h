@@ -30,6 +30,7 @@ class HipRuntime final : public Vendor {
   bool needs_event(void* stream);
 
   std::optional<DeviceIdentity> describe(int device) override;
+  const char* obstacle_to_spilling(int device) override;
   OtherContexts pinned_free_rule() override;
   // Before ROCm 5.3, a wait makes a stream forget work that another thread queued meanwhile.
   bool wait_may_end_early() override { return version() < rocm_5_3; }
@@ -45,6 +46,7 @@ class HipRuntime final : public Vendor {
   void leave_out_of_memory_error() override;
   Status allocate(size_t bytes, Address& base) override;
   Status allocate_pinned(size_t bytes, Address& base) override;
+  Status allocate_spilled(int device, size_t bytes, Address& base) override;
   Status free(Address base, bool is_pinned) override;
   Status synchronize() override;
   Status memory(DeviceMemory& memory) override;

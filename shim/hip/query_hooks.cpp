@@ -141,6 +141,13 @@ Status hook_hipIpcGetMemHandle(void* handle, void* pointer) {
   });
 }
 
+Status hook_hipMemPoolExportPointer(void* output, void* pointer) {
+  return runtime().spill.holds(to_address(pointer)) ? refuse_export_of_spilled([&] {
+    return real_hipMemPoolExportPointer(output, nullptr);
+  })
+                                                    : real_hipMemPoolExportPointer(output, pointer);
+}
+
 Status hook_hipMemGetHandleForAddressRange(void* handle, void* pointer, size_t bytes, int type,
                                            unsigned long long flags) {
   return export_pointer(pointer, [&](Address asked) {

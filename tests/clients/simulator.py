@@ -23,3 +23,6 @@ def print_counters():
     counters = read_counters()
     print(f"# driver_allocations={counters.allocations}")
     print(f"# driver_peak_bytes={counters.peak_bytes}")
+    resident, peak = ctypes.c_uint64(), ctypes.c_uint64()
+    ctypes.CDLL("libcuda.so.1").gpusim_read_resident(0, ctypes.byref(resident), ctypes.byref(peak))
+    print(f"# peak_resident={peak.value}")

@@ -69,11 +69,13 @@ void step_allocate(void) {
   const enum kind kind = allocator->kind;
   struct stream* stream = kind == ORDERED ? stream_to_allocate_on() : NULL;
   if (!block || (kind == ORDERED && !stream)) return;
+  if (model.avoids[PLACEMENT] && (kind == MANAGED || kind == ARRAY)) return;
 
   void* pointer = kind == REGISTERED ? to_register[block - model.blocks] : (void*)UNTOUCHED;
   size_t pitch = UNTOUCHED;
   struct request request = {.output = &pointer, .pitch = &pitch};
   request.flags = allocator->flags[one_in(15) ? 3 : below(3)];
+  if (model.avoids[PLACEMENT] && kind == PLAIN) request.flags = 0;
   request.stream = stream ? stream->handle : NULL;
   request.device = stream ? stream->device : current_device();
   choose_size(&request, kind);

@@ -33,6 +33,10 @@ MODES = {
     "profiled": Mode({"STACKS": "16"}),
     "poison": Mode({"FILL": "poison"}, ("full-device",)),  # only to save time
     "check": Mode({"CHECK": "on"}, ("full-device",)),
+    "spill": Mode(
+        {"LIMIT": "4MiB", "SPILL": "1GiB"},
+        ("full-device", "oversized", "totals", "marks", "vendor-pool", "placement"),
+    ),
     "arena": Mode({"POOL": "arena"}, _ARENA),
     "async-pool": Mode({"ASYNC": "pool"}, ("vendor-pool",)),
     "async-free": Mode({"FREE": "async"}, ("waits",)),

@@ -9,7 +9,7 @@
 
 static const char* const topic_names[TOPICS] = {"full-device", "oversized", "totals",
                                                 "waits",       "marks",     "captured-frees",
-                                                "vendor-pool", "resets"};
+                                                "vendor-pool", "resets",    "placement"};
 
 static const struct step {
   void (*take)(void);

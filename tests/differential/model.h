@@ -20,6 +20,7 @@ enum topic {
   CAPTURED_FREES,
   VENDOR_POOL,
   RESETS,
+  PLACEMENT,
   TOPICS
 };
 

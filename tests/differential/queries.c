@@ -161,7 +161,8 @@ void step_query(void) {
     return;
   }
   const struct target target = block ? target_in(block, any_offset(block)) : foreign_target();
-  ANY(questions)(&target);
+  const bool may_be_elsewhere = block && block->kind != PINNED && block->kind != REGISTERED;
+  (model.avoids[PLACEMENT] && may_be_elsewhere ? ask_range : ANY(questions))(&target);
 }
 
 void step_memory_info(void) {

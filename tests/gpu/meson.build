@@ -12,6 +12,7 @@ static_library('gpu-check-host-code',
   'driver/rounding.cpp',
   'driver/timing.cpp',
   'driver/waits.cpp',
+  'runtime/all_managed.cpp',
   'runtime/spy.cpp',
   override_options: ['optimization=0', 'debug=false'],
   dependencies: cuda_headers)

@@ -32,7 +32,7 @@ def test_random_calls_give_the_native_answers(gpu):
 
 def test_each_mode_changes_only_what_it_gives_up(gpu):
     # HIP takes most of a second to start, and again after a reset.
-    names = compare.MODES if gpu.api == "cuda" else ["off", "high-cap", "fast", "check"]
+    names = compare.MODES if gpu.api == "cuda" else ["off", "high-cap", "fast", "check", "spill"]
     tester = differential(gpu, avoids=[] if gpu.api == "cuda" else ["resets"])
     assert_equal(tester, [11], 3000, {name: compare.MODES[name] for name in names})
 
@@ -55,6 +55,7 @@ def test_an_impossible_size_fails_alike_in_our_stream_ordered_pool(hip6):
     [
         ("cap", "full-device"),
         ("cap", "totals"),
+        ("spill", "placement"),
         ("arena", "marks"),
         ("arena", "captured-frees"),
         ("async-pool", "vendor-pool"),

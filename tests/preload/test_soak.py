@@ -10,7 +10,7 @@ def test_every_mode_survives_a_short_soak(cuda):
     headings, _, *cells = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
     native, *shimmed = (dict(zip(headings, row)) for row in cells)
     assert (native["Mode"], native["Ledger checks"]) == ("No shim", "0")
-    assert len(shimmed) == 6
+    assert len(shimmed) == 7
     for row in shimmed:
         assert row["Bytes left"] == "0"
         for count in ["Allocations", "Failures injected", "Forks", "Resets", "Ledger checks"]:

@@ -28,8 +28,12 @@ struct gpusim_counters {
 // `device` is an index or GPUSIM_PINNED_HOST.
 void gpusim_read_counters(int device, struct gpusim_counters* out);
 
-// The same over all processes that share GPUSIM_SHARED. The index is that of the physical device,
-// whatever this process may see of it. The caller need not have initialised the driver.
+// What is in a device's own memory, now and at its most: all that `counters` has, but of managed
+// memory only the pages that have moved there.
+void gpusim_read_resident(int device, uint64_t* bytes, uint64_t* peak_bytes);
+
+// The same counters over all processes that share GPUSIM_SHARED. The index is that of the physical
+// device, whatever this process may see of it. The caller need not have initialised the driver.
 void gpusim_read_shared(int physical_device, struct gpusim_counters* out);
 
 // Lets `skip` calls of the exported function `name` pass, then fails the next `count` with the

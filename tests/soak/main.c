@@ -70,13 +70,13 @@ static size_t check_ledger(int device) {
     CHECK(vramshim_device_stats(gpu_api, device, &stats));
     // HIP takes memory of its own with each new stream, so there a drift shows only at the end.
     const bool agrees = is_hip ? stats.used_bytes + stats.idle_bytes <= stats.reserved_bytes
-                               : stats.reserved_bytes == driver_counters(device).bytes;
+                               : stats.reserved_bytes == resident(device).bytes;
     if (!agrees) continue;
     ledger_checks++;
     return stats.reserved_bytes;
   }
   note(stats.reserved_bytes, "ledger");
-  note(driver_counters(device).bytes, "simulator");
+  note(resident(device).bytes, "simulator");
   give_up(device, "the ledger's agreement with the simulator", __FILE__, __LINE__);
 }
 
@@ -138,7 +138,13 @@ int main(int argc, char** argv) {
     CHECK(gpu_wait());
   }
   if (vramshim_release_all) CHECK(vramshim_release_all(NULL));
-  note(check_ledger(0) + check_ledger(1), "left");
+  size_t left = 0;
+  for (int device = 0; device < DEVICES; device++) {
+    left += check_ledger(device);
+    // This count has the managed memory that CUDA spills to.
+    if (gpu_api == VRAMSHIM_CUDA) left += driver_counters(device).bytes;
+  }
+  note(left, "left");
   note_totals();
   return 0;
 }

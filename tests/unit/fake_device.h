@@ -28,6 +28,7 @@ struct Allocation {
   size_t size = 0;
   const vramshim::Context* owner = nullptr;
   Kind kind = Kind::device;
+  bool is_on_host = false;
 };
 
 struct Device {
@@ -36,30 +37,34 @@ struct Device {
   std::map<Address, Allocation> allocations;
   size_t held = 0;
   size_t in_vendor_pool = 0;
+  size_t on_host = 0;
+  Pool* pool = nullptr;
+  Pool* spill_pool = nullptr;
   // Called at the start of each call. False makes it fail.
   std::function<bool(const vramshim::Context&, CallType)> on_call = [](auto&, auto) {
     return true;
   };
   const char* misuse = nullptr;
 
-  Status allocate(const Context& owner, Kind kind, size_t bytes, Address& base) {
+  Status allocate(const Context& owner, Kind kind, size_t bytes, Address& base,
+                  bool is_on_host = false) {
     const host_memory::Plenty plenty;
     if (!on_call(owner, CallType::memory)) return injected_failure;
-    const size_t size = cuda_rounding.up(bytes);
-    if (held + size > total) return out_of_memory;
+    const size_t size = is_on_host ? bytes : cuda_rounding.up(bytes);
+    if (!is_on_host && held + size > total) return out_of_memory;
     base = GiB;
     for (const auto& [start, allocation] : allocations) {
       if (base + size <= start) break;
       base = start + allocation.size;
     }
-    allocations[base] = {size, &owner, kind};
-    held += size;
+    allocations[base] = {size, &owner, kind, is_on_host};
+    (is_on_host ? on_host : held) += size;
     if (kind == Kind::vendor_pool) in_vendor_pool += size;
     return success;
   }
 
   auto release(std::map<Address, Allocation>::iterator allocation) {
-    held -= allocation->second.size;
+    (allocation->second.is_on_host ? on_host : held) -= allocation->second.size;
     if (allocation->second.kind == Kind::vendor_pool) in_vendor_pool -= allocation->second.size;
     return allocations.erase(allocation);
   }
@@ -86,6 +91,15 @@ class Context final : public vramshim::Context {
     device_.release(found);
     return success;
   }
+
+  Status spill(const Request& request, AllocResult& result, Refusal& /*refusal*/) override {
+    if (!request.may_spill) return out_of_memory;
+    const auto obtain = [&](size_t bytes, AllocResult& made) {
+      return device_.allocate(*this, Kind::device, bytes, made.base, true);
+    };
+    return device_.spill_pool->allocate(spill_request(request, *this, obtain), result);
+  }
+  Account* device_account() override { return &device_.pool->account; }
 
   std::optional<DeviceMemory> memory() override {
     return DeviceMemory{Device::total - device_.held, Device::total};

@@ -55,7 +55,7 @@ TEST_CASE("a history of few spans keeps the peak, the refusals and the end exact
     REQUIRE(history.add(event));
   }
 
-  const auto& [spans, failures] = history.summary();
+  const auto& [spans, failures, spills] = history.summary();
   CHECK(spans.size() <= 16);
   CHECK(failures.size() <= 200);
   CHECK((failures.front().when.refusals == 1 && failures.back().when.refusals == refusals));

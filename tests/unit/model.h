@@ -19,6 +19,7 @@ struct Mode {
   PoolMode pool = PoolMode::blocks;
   bool free_waits = true;
   size_t cap = unlimited;
+  size_t spill = 0;
 };
 
 // What a second thread does while the first is in the driver.
@@ -36,7 +37,10 @@ class Model {
   Model(Mode mode, Trouble trouble, uint64_t seed = 1)
       : trouble_(std::move(trouble)),
         random_(seed),
-        pool_(addresses_, identity_, mode.cap, policy(mode)) {
+        pool_(addresses_, identity_, mode.cap, policy(mode)),
+        spill_pool_(addresses_, host_, mode.spill, spill_policy(pool_.policy)) {
+    device_.pool = &pool_;
+    device_.spill_pool = &spill_pool_;
     set_log_level(LogLevel::off);
     device_.on_call = [&](const vramshim::Context& caller, CallType type) {
       if (is_nested_) return true;
@@ -63,8 +67,13 @@ class Model {
              "the ledger has what the device has");
       size_t live = 0;
       for (const Buffer& buffer : live_) live += buffer.bytes;
-      expect(pool_.account.totals().live == live, "what is live is counted");
-      expect(pool_.account.stats.peak_live >= live, "the peak is seen");
+      const Totals totals = pool_.account.totals();
+      expect(totals.live + totals.spilled == live, "what is live is counted");
+      expect(pool_.account.stats.peak_live >= totals.live && totals.peak_spilled >= totals.spilled,
+             "the peak is seen");
+      const Ledger& spilled = spill_pool_.account.ledger;
+      expect(spilled.reserved() == device_.on_host && device_.on_host <= spilled.cap(),
+             "the host has what was spilled, and no more than it may");
       if (!wrong_.empty()) wrong_ += ", in step " + std::to_string(i);
     }
     if (wrong_.empty()) finish();
@@ -76,6 +85,7 @@ class Model {
   size_t fast_calls = 0;
   size_t host_allocations = 0;
   uint64_t hits() const { return pool_.account.cache_hits(); }
+  uint64_t spills() const { return pool_.account.totals().spills; }
 
  private:
   struct Buffer {
@@ -93,11 +103,16 @@ class Model {
     Knobs knobs;
     knobs.pool = mode.pool;
     knobs.free_waits = mode.free_waits;
+    if (mode.spill > 0) knobs.spill = Amount{.bytes = mode.spill};
     Policy policy = policy_for(knobs, identity_, cuda_rounding);
     policy.clock = [] { return time_; };
     return policy;
   }
 
+  std::span<Pool* const> pools() const {
+    return std::span(pools_).first(pool_.policy.spills ? 2 : 1);
+  }
+  Pool& any_pool() { return *pools()[pool_.policy.spills ? below(2) : 0]; }
   size_t below(size_t end) { return random_() % end; }
   bool one_in(size_t count) { return below(count) == 0; }
   void expect(bool holds, const char* what) {
@@ -105,7 +120,9 @@ class Model {
     if (!holds && wrong_.empty()) wrong_ = std::string("not so: ") + what;
   }
   void check() {
-    if (const auto broken = validate(pool_)) expect(false, broken->c_str());
+    for (Pool* pool : pools()) {
+      if (const auto broken = validate(*pool)) expect(false, broken->c_str());
+    }
     if (device_.misuse != nullptr) expect(false, device_.misuse);
   }
 
@@ -135,7 +152,7 @@ class Model {
     if (choice < 192) return query();
     if (choice < 195) return is_capturing_ || one_in(4) ? toggle_capture() : void();
     if (choice < 197) return reclaim();
-    if (choice < 199) return forget_stream(pool_, {&context, stream_at(below(streams)).id});
+    if (choice < 199) return forget_stream(any_pool(), {&context, stream_at(below(streams)).id});
     if (one_in(4)) end(context);
   }
 
@@ -147,7 +164,7 @@ class Model {
       if (action == Action::free) free();
       if (action == Action::query) query();
       if (action == Action::take_cached) take_cached();
-      if (action == Action::reclaim) trim_without_waiting(pool_, 0);
+      if (action == Action::reclaim) trim_without_waiting(any_pool(), 0);
       if (action == Action::capture) toggle_capture();
       for (Context& context : contexts_) {
         const bool is_free = is_in_fast_path_ ? type == CallType::wait
@@ -186,7 +203,9 @@ class Model {
         return device_.allocate(context, buffer.kind, bytes, made.base);
       };
       AllocResult result;
-      const Status slow = pool_.allocate(request_for(buffer, obtain), result);
+      Request request = request_for(buffer, obtain);
+      request.may_spill = pool_.policy.spills && buffer.kind <= Kind::vendor_pool;
+      const Status slow = pool_.allocate(request, result);
       buffer.base = result.base;
       return slow;
     });
@@ -248,9 +267,11 @@ class Model {
     std::erase_if(freed_, [&](const Buffer& old) {
       return std::ranges::equal(old.last_use, old.context->done, std::less_equal());
     });
+    const bool is_ordered =
+        fresh.kind == Kind::stream_ordered ||
+        (fresh.kind == Kind::vendor_pool && look_up(addresses_, fresh.base).is_spilled());
     for (const Buffer& old : freed_) {
-      const bool is_in_order =
-          fresh.kind == Kind::stream_ordered && old.is_freed_in_order && old.stream == fresh.stream;
+      const bool is_in_order = is_ordered && old.is_freed_in_order && old.stream == fresh.stream;
       expect(is_in_order || !overlaps(old), "memory is reused only once its work is done");
     }
     fresh.last_use[fresh.stream] = ++fresh.context->queued[fresh.stream];
@@ -348,17 +369,18 @@ class Model {
     is_capturing_ ? CaptureGate::end_capture() : CaptureGate::begin_capture();
     is_capturing_ = !is_capturing_;
     began_in_capture_ = false;
-    pool_.renew_quotas();
+    for (Pool* pool : pools()) pool->renew_quotas();
   }
 
   void reclaim() {
     const size_t way = below(4);
     const StreamScope scope{contexts_.data(), stream_at(below(streams)).id};
+    Pool& pool = any_pool();
     with_host_memory([&] {
-      if (way == 0) release(pool_);
-      if (way == 1) release(pool_, scope);
-      if (way == 2) decay_at_once(pool_, [] { return true; });
-      if (way == 3) reclaim_for_group(pool_, nullptr, 1);
+      if (way == 0) release(pool);
+      if (way == 1) release(pool, scope);
+      if (way == 2) decay_at_once(pool, [] { return true; });
+      if (way == 3) reclaim_for_group(pool, nullptr, 1);
       return success;
     });
   }
@@ -367,7 +389,7 @@ class Model {
     const Pool::ContextEnding fast_path_closed(pool_);
     const ContextLock::Ending ending(context.lock);
     context.destroy();
-    forget_context(pool_, context);
+    for (Pool* pool : pools()) forget_context(*pool, context);
     std::erase_if(live_, [&](const Buffer& buffer) { return buffer.context == &context; });
   }
 
@@ -375,13 +397,15 @@ class Model {
     trouble_ = {};
     if (is_capturing_) toggle_capture();
     while (!live_.empty() && wrong_.empty()) free();
-    release(pool_);
+    for (Pool* pool : pools()) release(*pool);
     pool_.vendor_pool.read(contexts_[0]);
     check();
-    expect(device_.held == 0 && pool_.account.ledger.reserved() == 0, "all goes back in the end");
+    expect(device_.held + device_.on_host == 0 && pool_.account.ledger.reserved() == 0,
+           "all goes back in the end");
   }
 
   static inline const DeviceIdentity identity_{"cuda", 0, "GPU-0", "fake", Device::total};
+  static inline const DeviceIdentity host_{"cuda", DeviceIdentity::pinned_host, {}, {}, GiB};
   static inline Nanoseconds time_ = second;
 
   Trouble trouble_;
@@ -391,6 +415,8 @@ class Model {
   std::array<Context, 2> contexts_{{{device_, locks_[0], 1}, {device_, locks_[1], 2}}};
   ScopedAddressMap addresses_;
   Pool pool_;
+  Pool spill_pool_;
+  const std::array<Pool*, 2> pools_{&pool_, &spill_pool_};
   std::vector<Buffer> live_;
   std::vector<Buffer> freed_;  // whose work may not be done
   std::string wrong_;

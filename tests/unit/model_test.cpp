@@ -11,10 +11,12 @@ using fake::Mode;
 using fake::Model;
 using fake::Trouble;
 
-#define FOR_EVERY_MODE(mode)                                                           \
-  const Mode mode{GENERATE(PoolMode::blocks, PoolMode::arena, PoolMode::off),          \
-                  GENERATE(true, false), GENERATE(as<size_t>{}, unlimited, 63 * MiB)}; \
-  if (mode.pool == PoolMode::off && !mode.free_waits) return;                          \
+// One that spills has a low cap, so that it often must.
+#define FOR_EVERY_MODE(mode)                                                                   \
+  Mode mode{GENERATE(PoolMode::blocks, PoolMode::arena, PoolMode::off), GENERATE(true, false), \
+            GENERATE(as<size_t>{}, unlimited, 63 * MiB, 23 * MiB)};                            \
+  if (mode.pool == PoolMode::off && !mode.free_waits) return;                                  \
+  if (mode.cap == 23 * MiB) mode.spill = 40 * MiB;                                             \
   CAPTURE(mode.pool, mode.free_waits, mode.cap)
 
 constexpr size_t short_run = 50;
@@ -25,6 +27,7 @@ void check_model(Mode mode, const Trouble& trouble, size_t steps) {
   CHECK(model.run(steps) == nothing);
   CHECK(model.granted > steps / 8);
   CHECK(model.refused > 0);
+  CHECK((model.spills() > 0) == (mode.spill > 0));
   CHECK(model.fast_calls > steps / 50);
   CHECK((model.hits() > model.granted / 10) == (mode.pool != PoolMode::off));
 }

@@ -11,7 +11,7 @@ uint64_t plus_one(std::optional<uint64_t> value) { return value ? *value + 1 : 0
 Body& add_level(Body& body, const Level& level) {
   body.number(level.time);
   for (const uint64_t bytes : level.by_role) body.number(bytes);
-  body.number(level.reserved).number(plus_one(level.cap));
+  body.number(level.reserved).number(plus_one(level.cap)).number(level.spilled);
   return body.number(level.allocations).number(level.refusals).number(level.retries);
 }
 
@@ -63,6 +63,8 @@ void Encoder::add(const Event& event) {
       return add_on_device(RecordType::refusal, event, event.bytes, event.stack,
                            static_cast<uint64_t>(event.refuser), plus_one(event.cap),
                            plus_one(event.not_ours), event.by_peers);
+    case spill:
+      return add_on_device(RecordType::spill, event, event.bytes, event.stack, event.spilled);
     case ledger:
       return add_on_device(RecordType::ledger, event, event.reserved, plus_one(event.cap),
                            event.overhead);
@@ -114,6 +116,12 @@ void Encoder::add_summary(History& history, Nanoseconds until) {
       body.number(failure.by_peers).number(failure.thread);
       body.number(failure.later_grants).number(failure.largest_later_grant);
       records.add(RecordType::failure, body.number(failure.when.overhead));
+    }
+    for (const auto& [stack, held] : summary.spills.by_stack) {
+      stacks_.define_up_to(stack, records);
+      Body body;
+      body.number(device).number(summary.spills.peak).number(stack);
+      records.add(RecordType::spill_total, body.number(held.bytes).number(held.count));
     }
   }
   for (const auto& [name, total] : history.phases(until)) {

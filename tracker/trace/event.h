@@ -15,6 +15,7 @@ struct Event {
     free,
     abandonment,
     refusal,
+    spill,  // an allocation of `bytes` was spilled; or, with none, `spilled` has changed
     ledger,
     // These have no device.
     phase_begin,
@@ -40,6 +41,7 @@ struct Event {
   std::optional<uint64_t> not_ours{};  // of a refusal
   uint64_t by_peers = 0;               // likewise
 
+  uint64_t spilled = 0;      // of a spill event: the live bytes in host memory
   uint64_t reserved = 0;     // of a ledger event
   uint64_t overhead = 0;     // a part of that
   uint64_t cap = unlimited;  // of a ledger event or a refusal

@@ -43,6 +43,8 @@ enum class RecordType : uint8_t {
   failure,
   phase_total,
   summary,
+  spill,
+  spill_total,
 };
 
 // An event's first byte holds its kind, and says what differs from the event before.

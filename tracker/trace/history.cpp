@@ -74,6 +74,10 @@ bool DeviceHistory::add(const Event& event) {
     level_.reserved = event.reserved;
     level_.overhead = event.overhead;
     level_.cap = event.cap;
+  } else if (event.type == Event::Type::spill) {
+    level_.spilled = event.spilled;
+    summary_.spills.peak = std::max(summary_.spills.peak, event.spilled);
+    if (event.bytes > 0) summary_.spills.by_stack[event.stack] += {event.bytes, 1};
   } else if (!free(event)) {
     return false;
   }
@@ -92,6 +96,7 @@ bool DeviceHistory::add(const Span& span) {
   close_span();
   open_.add(span);
   level_ = span.end;
+  summary_.spills.peak = std::max({summary_.spills.peak, span.high.spilled, level_.spilled});
   recent_peak_ = level_.live();
   close_span();
   return true;
@@ -138,6 +143,7 @@ void DeviceHistory::merge_spans() {
 void DeviceHistory::forget_past(Nanoseconds time) {
   open_.finish(level_);
   summary_ = {};
+  summary_.spills.peak = level_.spilled;
   baseline_ = held_;
   start_ = level_.time = time;
   first_level_ = level_;

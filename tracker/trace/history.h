@@ -37,9 +37,15 @@ struct PhaseTotal {
   std::vector<uint64_t> peaks;  // live bytes, by device
 };
 
+struct Spills {
+  uint64_t peak = 0;
+  std::map<uint32_t, Held> by_stack;  // all that each has spilled
+};
+
 struct DeviceSummary {
   std::vector<Span> spans;
   std::vector<Failure> failures;  // by time; at most 200, always with the first and the last
+  Spills spills;
 };
 
 struct Summary {
@@ -62,6 +68,7 @@ class DeviceHistory {
   bool add(const Event& event);
   bool add(const Span& span);
   void add(const Failure& failure);
+  void add(const Spills& earlier) { summary_.spills = earlier; }
 
   // Starts anew from what is held now, which becomes the baseline.
   void forget_past(Nanoseconds time);

@@ -61,6 +61,14 @@ void Recorder::add(const Refusal& refusal) {
          .cap = refusal.account->ledger.cap()});
 }
 
+void Recorder::add_spill(const Account& account, size_t bytes, StackId site) {
+  write({.type = Event::Type::spill,
+         .device = device_number(account),
+         .stack = site,
+         .bytes = bytes,
+         .spilled = account.spilled});
+}
+
 // A device enters the trace with its first allocation or refusal, or by holding memory. Only the
 // first two make the file.
 void Recorder::add_ledger(const Account& account) {

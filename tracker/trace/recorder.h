@@ -17,6 +17,7 @@ class Recorder {
 
   void add(Event::Type type, const Account& account, const Allocation& allocation, StreamId stream);
   void add(const Refusal& refusal);
+  void add_spill(const Account& account, size_t bytes, StackId site);
   void add_ledger(const Account& account);
   void add_exit(int status);
 

@@ -16,6 +16,7 @@ struct Level {
   uint64_t reserved = 0;
   uint64_t overhead = 0;  // a part of that
   uint64_t cap = unlimited;
+  uint64_t spilled = 0;  // of the roles' bytes, those in host memory
   // So far. Segments, and their refusals, are not counted.
   uint64_t allocations = 0;
   uint64_t refusals = 0;
@@ -28,11 +29,11 @@ struct Level {
   // In a sub-allocator's cache. For one with no segments, the vendor's pool is that cache.
   uint64_t idle() const {
     return of(Role::segment) == 0 && of(Role::direct) > 0
-               ? minus_or_zero(reserved, live() + overhead)
+               ? minus_or_zero(reserved + spilled, live() + overhead)
                : minus_or_zero(of(Role::segment), of(Role::piece));
   }
   // Charged to the cap besides: our cache, rounding, the vendor's pools.
-  uint64_t cached() const { return minus_or_zero(reserved, live() + idle() + overhead); }
+  uint64_t cached() const { return minus_or_zero(reserved + spilled, live() + idle() + overhead); }
 };
 
 // What one stack did.

@@ -71,6 +71,10 @@ void trace_ledger(const Account& account) {
   with_recorder([&](trace::Recorder& recorder) { recorder.add_ledger(account); });
 }
 
+void trace_spill(const Account& account, size_t bytes, StackId site) {
+  with_recorder([&](trace::Recorder& recorder) { recorder.add_spill(account, bytes, site); });
+}
+
 void trace_refusal(const Refusal& refusal) {
   with_recorder([&](trace::Recorder& recorder) { recorder.add(refusal); });
 }

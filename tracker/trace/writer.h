@@ -17,6 +17,9 @@ void trace_free(const Account& account, const Allocation& allocation, StreamId s
 // The ledger's reserved bytes, or its cap, may have changed. Called under the pool's locks.
 void trace_ledger(const Account& account);
 
+// Called under the account's lock for pieces. `bytes` is 0 if only its spilled bytes have changed.
+void trace_spill(const Account& account, size_t bytes, StackId site);
+
 void trace_refusal(const Refusal& refusal);
 
 // The program asked how much memory is free. Only the first time is noted, and this may come before

@@ -136,7 +136,12 @@ class PageData {
                               ? std::nullopt
                               : profile_.shortage_at(memory, memory.failures.back());
     view["verdict"] = shortage ? shown(verdict_phrase(memory.suballocator, *shortage)) : "";
-    view["phases"] = view["moments"] = Json::array();
+    view["peakSpilled"] = memory.peak_spilled;
+    view["spills"] = view["phases"] = view["moments"] = Json::array();
+    for (const Profile::SiteUse& use : memory.spill_sites) {
+      if (view["spills"].size() < limits_.sites)
+        view["spills"].push_back({site(use.site), use.spilled.bytes, use.spilled.count});
+    }
     for (const Profile::Phase& phase : memory.phases) {
       if (view["phases"].size() < limits_.sites)
         view["phases"].push_back({shown(phase.name), phase.peak, phase.count, phase.time});

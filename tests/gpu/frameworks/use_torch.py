@@ -81,6 +81,18 @@ def train():
     torch.use_deterministic_algorithms(False)
 
 
+def spilled_training():
+    torch.use_deterministic_algorithms(True)
+    step, times = training_step(), []
+    for _ in range(8):
+        start = time.perf_counter()
+        loss = step(64)
+        times.append(time.perf_counter() - start)
+    yield "loss", loss.hex()
+    yield "us for a step", round(1e6 * statistics.median(times[3:]))
+    yield "MiB reserved", torch.cuda.max_memory_reserved() // MIB
+
+
 def peak():
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
@@ -207,6 +219,5 @@ def time_training():
 
 if __name__ == "__main__":
     under_pressure = [idle, busy, retry, near_the_cap]
-    facts.main(
-        compute, pinned, graph, train, peak, nccl, ipc, refusal, *under_pressure, time_training
-    )
+    timed = [time_training, spilled_training]
+    facts.main(compute, pinned, graph, train, peak, nccl, ipc, refusal, *under_pressure, *timed)

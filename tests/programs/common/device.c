@@ -25,6 +25,14 @@ struct gpusim_counters driver_counters(int device) {
   return now;
 }
 
+struct gpusim_counters resident(int device) {
+  struct gpusim_counters now = {0};
+  gpusim_read_resident(device, &now.bytes, &now.peak_bytes);
+  now.bytes -= baselines[device].bytes;
+  now.peak_bytes -= baselines[device].bytes;
+  return now;
+}
+
 void note_driver(const char* label) {
   int device = 0;
   CHECK(gpu_current(&device));
@@ -33,6 +41,7 @@ void note_driver(const char* label) {
   note(now.frees, "%s.frees", label);
   note(now.bytes, "%s.bytes", label);
   note(now.peak_bytes, "%s.peak", label);
+  note(resident(device).peak_bytes, "%s.peak_resident", label);
 }
 
 void* must_alloc(size_t bytes) {

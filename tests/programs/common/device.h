@@ -11,7 +11,9 @@
 // with its first stream, so that is made to happen first and is left out of the counts.
 void start_device(int device);
 struct gpusim_counters driver_counters(int device);
-// Notes LABEL.allocations, .frees, .bytes and .peak for the current device.
+// The same, of what is really in the device's own memory. It has only the bytes and their peak.
+struct gpusim_counters resident(int device);
+// Notes LABEL.allocations, .frees, .bytes, .peak and .peak_resident for the current device.
 void note_driver(const char* label);
 
 void* must_alloc(size_t bytes);

@@ -2,6 +2,7 @@ property_sources = files('live_set.c', 'properties.c')
 ordering_parts = {}
 foreach name, sources : {
   'ordering': files('api_steps.c', 'crowd_steps.c', 'memory_steps.c', 'script.c', 'stream_steps.c'),
+  'outgrow': files('outgrow.c'),
   'properties': property_sources,
 }
   ordering_parts += {name: static_library(name, sources, include_directories: program_include)}
@@ -21,7 +22,7 @@ foreach platform, parts : platforms
   vendor = parts[0]
   common = [scenario, compiled['common/device'], compiled['common/gpu_' + vendor],
             ordering_parts[vendor]]
-  foreach name : ['faults', 'ordering', 'properties']
+  foreach name : ['faults', 'ordering', 'outgrow', 'properties']
     executable(name + '-' + platform, link_whole: common + ordering_parts[name],
                dependencies: [parts[1], threads, dl])
   endforeach

@@ -20,6 +20,7 @@ void Allocation::release() {
   state = kFreed;
   range.reset();
   charge.reset();
+  placement.reset();
   pool.reset();
   backing.reset();
 }

@@ -3,6 +3,7 @@
 
 #include "address_space.h"
 #include "context.h"
+#include "placement.h"
 
 namespace gpusim {
 
@@ -31,6 +32,7 @@ struct Allocation {
 
   std::shared_ptr<Range> range;
   std::unique_ptr<Charge> charge;
+  std::unique_ptr<Placement> placement;  // of kManaged
   std::shared_ptr<Pool> pool;
   std::shared_ptr<void> backing;  // the mapping behind kImported and kMapped
 

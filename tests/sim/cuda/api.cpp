@@ -163,6 +163,12 @@ void gpusim_read_counters(int device, gpusim_counters* out) {
   *out = gpusim::memory_of(device).counters;
 }
 
+void gpusim_read_resident(int device, uint64_t* bytes, uint64_t* peak_bytes) {
+  const std::lock_guard lock(gpusim::driver_lock);
+  *bytes = gpusim::memory_of(device).resident;
+  *peak_bytes = gpusim::memory_of(device).peak_resident;
+}
+
 void gpusim_read_shared(int physical_device, gpusim_counters* out) {
   const std::lock_guard lock(gpusim::driver_lock);
   *out = gpusim::shared_counters(physical_device);

@@ -136,12 +136,15 @@ int attribute_value(CUdevice_attribute attribute, CUdevice device) {
       return INT32_MAX;
     case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
       return devices()[device].physical + 1;
+    case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS:
+      return has_concurrent_managed_access();
+    case CU_DEVICE_ATTRIBUTE_INTEGRATED:
+      return setting("GPUSIM_INTEGRATED", 0) != 0;
     case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
     case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
     case CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM:
     case CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
-    case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS:
     case CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS:
     case CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
@@ -181,6 +184,8 @@ std::vector<Device>& devices() {
 
 bool is_device(int device) { return device >= 0 && device < static_cast<int>(devices().size()); }
 
+bool has_concurrent_managed_access() { return setting("GPUSIM_CONCURRENT_MANAGED", 1) != 0; }
+
 Memory& memory_of(int device) {
   static Memory host{.total = 65536 * kMiB};
   return device == GPUSIM_PINNED_HOST ? host : devices()[device].memory;
@@ -203,6 +208,7 @@ Charge::Charge(Memory& memory, size_t bytes, Use kind)
     : memory_(memory), bytes_(bytes), kind_(kind) {
   if (kind != Use::kManaged) memory.taken += bytes;
   if (kind == Use::kOverhead) return;
+  if (kind != Use::kManaged) memory.add_resident(bytes);
   ++memory.counters.allocations;
   memory.counters.bytes += bytes;
   memory.counters.peak_bytes = std::max(memory.counters.peak_bytes, memory.counters.bytes);
@@ -219,6 +225,7 @@ void Charge::give_back(size_t bytes, bool whole) {
   if (memory_.shared != nullptr) memory_.shared->give_back(memory_.physical, bytes, kind_, whole);
   bytes_ -= bytes;
   if (kind_ != Use::kManaged) memory_.taken -= bytes;
+  if (kind_ == Use::kResident) memory_.resident -= bytes;
   if (kind_ != Use::kOverhead) memory_.counters.bytes -= bytes;
 }
 

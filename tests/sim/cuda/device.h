@@ -1,6 +1,7 @@
 // The devices, and the finite memory of each.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -15,7 +16,10 @@ struct Memory {
   int physical = 0;
   size_t taken = 0;  // by this process
   gpusim_counters counters{};
+  size_t resident = 0;
+  size_t peak_resident = 0;
 
+  void add_resident(size_t bytes) { peak_resident = std::max(peak_resident, resident += bytes); }
   size_t free() const { return total - (shared != nullptr ? shared->read(physical).taken : taken); }
 };
 
@@ -26,6 +30,7 @@ struct Device {
 
 std::vector<Device>& devices();
 bool is_device(int device);
+bool has_concurrent_managed_access();
 Memory& memory_of(int device);  // or GPUSIM_PINNED_HOST
 
 // No request is this large, and rounding a smaller one cannot overflow.

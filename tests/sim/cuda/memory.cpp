@@ -33,6 +33,8 @@ CUresult allocate(Allocation::Kind kind, CUdeviceptr* address, size_t size, unsi
 
   const auto allocation = new_allocation(kind, std::move(range), size);
   allocation->charge = std::move(charge);
+  if (kind == Allocation::kManaged)
+    allocation->placement = std::make_unique<Placement>(allocation->data);
   allocation->context = context;
   allocation->device = context->device;
   allocation->flags = flags;

@@ -39,6 +39,8 @@ char* Operand::access(const char* action) const {
     if (allocation->state == Allocation::kFreed) report("use after free");
     if (allocation->state == Allocation::kQueued) report("use before its stream allocated it");
     if (allocation->range) allocation->range->touched = true;
+    if (allocation->placement)
+      allocation->placement->access(allocation->device, address - allocation->base, extent);
   }
   return allocations.front()->data + (address - allocations.front()->base);
 }

@@ -68,6 +68,11 @@ hsa_status_t put_name(void* out, const char* name) {
 }
 
 hsa_status_t put_words(void* out, int key) {
+  if (key == kMemoryProperties && std::getenv("GPUSIM_APU") != nullptr) {
+    const uint64_t is_apu = 1 << 1;  // the flag's value, 1, is the number of its bit
+    std::memcpy(out, &is_apu, sizeof is_apu);
+    return HSA_STATUS_SUCCESS;
+  }
   for (const Words& answer : kWords) {
     if (answer.key != key) continue;
     std::memcpy(out, answer.words, answer.count * sizeof(uint32_t));

@@ -173,6 +173,14 @@ void wait_for_accesses() {
 
 using namespace sim;
 
+// Without XNACK no page ever moves.
+void gpusim_read_resident(int device, uint64_t* bytes, uint64_t* peak_bytes) {
+  gpusim_counters counters{};
+  gpusim_read_counters(device, &counters);
+  *bytes = counters.bytes;
+  *peak_bytes = counters.peak_bytes;
+}
+
 void gpusim_read_counters(int device, gpusim_counters* out) {
   if (!exists(device)) die("there is no device %d", device);
   const Hold hold(Lock::kMemory);

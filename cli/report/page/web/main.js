@@ -57,6 +57,7 @@ function drawFigures(view) {
                           `${formatSize(view.peak.idle)} idle, ${formatSize(view.peak.live - view.peak.pieces)} outside ${view.suballocator}`],
     view.total.growth > 0 && ["Grew", `${formatSize(view.total.growth)}/min`, view.fullAt ? `full at ${formatMoment(view, view.fullAt)}` : ""],
     view.peak && ["Cap", view.cap === null ? "none" : formatSize(view.cap), `of ${formatSize(view.deviceBytes)}`],
+    view.peakSpilled > 0 && ["Spilled", formatSize(view.peakSpilled), "at most, in host memory"],
     ["Refusals", formatCount(view.refusals), view.failures.length ? `first at ${formatTime(view.failures[0].time)}` : ""],
     [endTitleOf(view), formatSize(leaked.bytes), `in ${plural(leaked.count, "allocation")}`],
     ["Allocations", formatCount(allocated.count), `${formatSize(allocated.bytes)} in all`],
@@ -118,6 +119,7 @@ function drawChosen() {
   byId("subject").replaceChildren(...subject.filter(Boolean).flatMap((part) => [" \u00b7 ", html("bdi", {}, part)]).slice(1));
   byId("failure").replaceChildren(...describeFailure(view));
   byId("failure").classList.toggle("recovered", Boolean(view.hasRecovered));
+  drawSpills(view.spills);
   drawPhases(view.phases);
   drawRange(null);
   drawFigures(view);

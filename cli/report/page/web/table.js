@@ -71,6 +71,17 @@ function drawSites(view, endTitle) {
   ].filter(Boolean).join("; ");
 }
 
+const spillOrder = { title: "In all", descending: true };
+
+function drawSpills(spills = []) {
+  byId("spills").parentNode.hidden = spills.length === 0;
+  drawTable(byId("spills"), [
+    textColumn("Site", ({ site }) => siteText(site), siteCell),
+    sizeColumn("In all", (row) => row.bytes),
+    countColumn("Allocations", (row) => row.count),
+  ], spills.map(([site, bytes, count]) => ({ site: sites[site], bytes, count })), spillOrder);
+}
+
 const phaseOrder = { title: "Peak", descending: true };
 
 function drawPhases(phases = []) {
