@@ -25,6 +25,7 @@ endif
 docs = share_dir / 'doc/vramshim'
 install_data('../README.md', '../CHANGELOG.md', '../LICENSE', 'NOTICES', install_dir: docs)
 install_subdir('../docs', install_dir: docs)
+install_data('alerts.yml', install_dir: share_dir / 'vramshim')
 
 if get_option('wheel')
   python.install_sources('../python/vramshim/__init__.py', '../python/vramshim/py.typed',

@@ -2,6 +2,7 @@
 #include "pool/capture_gate.h"
 #include "pool/decay.h"
 #include "pool/validate.h"
+#include "tracker/board/publisher.h"
 #include "tracker/group/membership.h"
 #include "tracker/trace/writer.h"
 
@@ -29,11 +30,14 @@ void PoolLock::lock_whole(Pool& pool) NO_THREAD_SAFETY_ANALYSIS {
 }
 
 void PoolLock::unlock_whole(Pool& pool) NO_THREAD_SAFETY_ANALYSIS {
+  Publisher* publisher = pool.account.publisher;
   const bool begins_to_decay =
-      pool.policy.start_decay != nullptr && !pool.is_decaying && has_surplus(pool);
+      pool.policy.start_decay != nullptr && !pool.is_decaying &&
+      (has_surplus(pool) || (publisher != nullptr && publisher->has_unheard_trim()));
   if (begins_to_decay) pool.is_decaying = true;
   pool.deal_quotas();
   publish(pool);
+  if (publisher != nullptr) publisher->publish(pool.account);
   for (ThreadCache* cache : pool.caches()) cache->unlock();
   pool.mutex_.unlock();
   if (begins_to_decay) pool.policy.start_decay();

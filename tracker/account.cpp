@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "tracker/board/publisher.h"
 #include "tracker/group/membership.h"
 
 namespace vramshim {
@@ -14,11 +15,14 @@ std::atomic<const Account*> newest_account = nullptr;
 
 Account::Account(DeviceIdentity identity, size_t cap, Membership* membership, Publisher* publisher)
     : device(std::move(identity)),
-      stats(membership != nullptr ? membership->stats() : private_stats_),
+      stats(membership != nullptr  ? membership->stats()
+            : publisher != nullptr ? publisher->stats()
+                                   : private_stats_),
       ledger(cap, membership),
       publisher(publisher),
       group(membership != nullptr ? membership->group_name() : "") {
   if (membership != nullptr) stats.own_cap.set(cap + 1);
+  if (publisher != nullptr) publisher->publish(*this);
 }
 
 void list_account(Account& account) {

@@ -11,6 +11,7 @@ tracker_sources = files(
   'summary_json.cpp',
   'summary_text.cpp',
 )
+subdir('board')
 subdir('group')
 subdir('stacks')
 subdir('trace')

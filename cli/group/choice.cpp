@@ -8,26 +8,14 @@
 #include <filesystem>
 
 #include "base/knobs.h"
+#include "base/policy/user_policy.h"
+#include "base/wording.h"
 #include "cli/command.h"
 #include "tracker/group/control.h"
 #include "tracker/group/view.h"
 
 namespace vramshim {
 namespace {
-
-// Nothing stands for every user.
-std::optional<uid_t> chosen_user(const GroupChoice& choice) {
-  if (!choice.user) return geteuid() == 0 ? std::nullopt : std::optional(geteuid());
-  const std::string typed(unwrapped(*choice.user));
-  const passwd* entry = getpwnam(typed.c_str());
-  const auto number = parse_count(typed);
-  if (entry == nullptr && !number) throw CommandError(fmt::format("there is no user '{}'", typed));
-  const uid_t user = entry != nullptr ? entry->pw_uid : *number;
-  if (user != geteuid() && geteuid() != 0) {
-    throw CommandError("only root can use --user for another user's groups");
-  }
-  return user;
-}
 
 std::string group_as_the_knob_reads_it(const std::string& typed) {
   Knobs knobs;
@@ -54,9 +42,28 @@ bool is_running(const GroupName& name) {
 
 }  // namespace
 
+std::optional<uid_t> chosen_user(const GroupChoice& choice) {
+  if (!choice.user) return geteuid() == 0 ? std::nullopt : std::optional(geteuid());
+  const std::string typed(unwrapped(*choice.user));
+  const passwd* entry = getpwnam(typed.c_str());
+  const auto number = parse_count(typed);
+  if (entry == nullptr && !number) throw CommandError(fmt::format("there is no user '{}'", typed));
+  const uid_t user = entry != nullptr ? entry->pw_uid : *number;
+  if (user != geteuid() && geteuid() != 0) {
+    throw CommandError("only root can use --user for another user's processes and groups");
+  }
+  return user;
+}
+
 std::string user_name(uid_t user) {
   const passwd* entry = getpwuid(user);
   return entry != nullptr ? entry->pw_name : std::to_string(user);
+}
+
+size_t policy_cap(uid_t user, const DeviceIdentity& device) {
+  static const std::vector<PolicyFile> files = read_policy_files();
+  const UserPolicy policy = policy_for_user(files, user);
+  return device.is_host() || !policy.mistakes.empty() ? unlimited : policy.cap(device.total_bytes);
 }
 
 std::vector<GroupName> chosen_groups(const GroupChoice& choice) {
@@ -89,18 +96,26 @@ std::unique_ptr<GroupFile> open_running_group(const GroupChoice& choice) {
   // Root may look at anyone's group by its name, but changes one only by naming its owner.
   const GroupName name{group_as_the_knob_reads_it(choice.groups.front()),
                        chosen_user(choice).value_or(geteuid())};
+  std::vector<std::string> others;
+  for (const GroupName& other : chosen_groups(choice)) {
+    if (other.owner != name.owner) others.push_back(user_name(other.owner));
+  }
   try {
     auto file = std::make_unique<GroupFile>(name, GroupFile::Access::write);
-    if (is_in_use(*file)) return file;
+    if (is_in_use(*file)) {
+      if (!others.empty()) {
+        tell_user(fmt::format("this is your own group '{}'; add --user for that of {}", name.name,
+                              joined(others, " or of ")));
+      }
+      return file;
+    }
   } catch (const NoSuchGroup&) {  // NOLINT(bugprone-empty-catch): explained below
   }
-  for (const GroupName& other : chosen_groups(choice)) {
-    if (other.owner == name.owner) continue;
-    throw CommandError(fmt::format("group '{0}' belongs to {1}: add --user {1}", name.name,
-                                   user_name(other.owner)),
-                       1);
-  }
-  throw CommandError(not_running_message(name), 1);
+  if (others.empty()) throw CommandError(not_running_message(name), 1);
+  const std::string owners =
+      others.size() == 1 ? fmt::format("group '{}' belongs to {}", name.name, others.front())
+                         : fmt::format("{} users have a group '{}'", others.size(), name.name);
+  throw CommandError(fmt::format("{}: add --user {}", owners, joined(others, " or --user ")), 1);
 }
 
 }  // namespace vramshim

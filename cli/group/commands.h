@@ -1,4 +1,4 @@
-// The subcommands that look at running groups, and change them.
+// The subcommands that look at running processes and groups, and change them.
 #pragma once
 
 #include <optional>
@@ -9,7 +9,7 @@ namespace vramshim {
 
 struct GroupChoice {
   std::vector<std::string> groups;  // names or paths; none means all that this user may see
-  std::optional<std::string> user;  // whose private groups
+  std::optional<std::string> user;  // whose processes and private groups
 };
 
 struct TopOptions {
@@ -21,6 +21,7 @@ struct TopOptions {
 
 void show_top(const TopOptions& options);
 void write_metrics(const GroupChoice& choice, const std::optional<std::string>& output);
+void trim_all_caches(const GroupChoice& choice);
 
 // These take exactly one group.
 void set_limit(const GroupChoice& choice, const std::string& size,

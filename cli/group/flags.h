@@ -3,6 +3,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "cli/command.h"
 #include "cli/group/commands.h"
 
 namespace vramshim {
@@ -25,16 +26,13 @@ inline CLI::App& add_group_command(CLI::App& app, const std::string& name, const
             "GROUP", [&choice](const std::string& given) { choice.groups = {given}; },
             "A name that vramshim top shows, or the path of a shared group")
         ->type_name("")
-        ->required();
+        ->required(name != "trim");  // which may have --all instead
   } else {
-    command
-        .add_option("GROUP", choice.groups,
-                    "Names, or paths of shared groups (default: your private groups; for root,\n"
-                    "every user's)")
+    command.add_option("GROUP", choice.groups, "Only these groups: names, or paths of shared ones")
         ->type_name("");
   }
   add_optional_text(command, "--user", choice.user, "USER",
-                    "For root: whose groups, by name or ID");
+                    "For root: whose processes and groups, by name or ID");
   return command;
 }
 
@@ -45,15 +43,20 @@ inline void add_group_commands(CLI::App& app) {
     std::vector<std::string> size;  // "8 GiB" may come as two words
     std::optional<std::string> device;
     std::optional<std::string> output;
+    bool all = false;
   };
   const auto given = std::make_shared<Given>();
 
-  CLI::App& top = add_group_command(app, "top", "Show running groups, their members and memory",
+  CLI::App& top = add_group_command(app, "top", "Show who holds the memory of each GPU",
                                     given->top.choice, false);
   top.add_flag("--once", given->top.once, "Print once, even on a terminal");
   top.add_flag("--json", given->top.json, "Print once, as JSON");
   top.add_option("--interval", given->top.interval, "Time between updates (default: 1s)")
       ->type_name("TIME");
+  top.footer(
+      "It shows your own processes, and for root every user's. On a terminal the arrows scroll and "
+      "q quits.\n"
+      "Example: vramshim top --once");
   top.callback([=] { show_top(given->top); });
 
   CLI::App& limit =
@@ -62,7 +65,7 @@ inline void add_group_commands(CLI::App& app) {
       ->type_name("")
       ->required();
   add_optional_text(limit, "--device", given->device, "DEVICE",
-                    "Only this device: its index or UUID, as vramshim top shows them");
+                    "Only this device: its index or UUID, as vramshim top GROUP shows them");
   limit.footer(
       "A lower cap sheds idle blocks and refuses growth. It kills nothing.\n"
       "Example: vramshim limit run-python-4711 4GiB");
@@ -72,13 +75,23 @@ inline void add_group_commands(CLI::App& app) {
     set_limit(given->choice, size, given->device);
   });
 
-  add_group_command(app, "trim", "Empty the caches of a running group", given->choice, true)
-      .callback([=] { trim_caches(given->choice); });
+  CLI::App& trim =
+      add_group_command(app, "trim", "Empty the caches of running processes", given->choice, true);
+  trim.add_flag("--all", given->all,
+                "All your processes, in a group or not; for root, every user's");
+  trim.footer("Example: vramshim trim --all");
+  trim.callback([=] {
+    if (given->all == !given->choice.groups.empty()) {
+      throw CommandError("trim needs either a group or --all");
+    }
+    given->all ? trim_all_caches(given->choice) : trim_caches(given->choice);
+  });
 
-  CLI::App& metrics = add_group_command(app, "metrics", "Print running groups as Prometheus text",
+  CLI::App& metrics = add_group_command(app, "metrics", "Print what top shows as Prometheus text",
                                         given->choice, false);
   add_optional_text(metrics, "-o,--output", given->output, "FILE",
                     "Replace this file in one step, for node_exporter's textfile collector");
+  metrics.footer("Example: vramshim metrics -o vramshim.prom");
   metrics.callback([=] { write_metrics(given->choice, given->output); });
 }
 

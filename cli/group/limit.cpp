@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/knobs.h"
 #include "cli/command.h"
@@ -70,6 +71,20 @@ std::string change_phrase(const DeviceView& before, const DeviceView& after) {
   return text;
 }
 
+// For each member's user whose own cap is lower than the group's.
+std::string policy_phrases(const DeviceView& view) {
+  std::set<uid_t> users;
+  for (const MemberView& member : view.members) users.insert(member.user);
+  std::string text;
+  for (const uid_t user : users) {
+    const size_t cap = policy_cap(user, view.sum->device);
+    if (cap >= view.cap) continue;
+    text += fmt::format("; the policy's {} for user {} still applies", format_size(cap),
+                        user_name(user));
+  }
+  return text;
+}
+
 }  // namespace
 
 void set_limit(const GroupChoice& choice, const std::string& size,
@@ -88,7 +103,9 @@ void set_limit(const GroupChoice& choice, const std::string& size,
     if (changed.is_host() || (device && changed.uuid != uuid)) continue;
     const auto old = std::ranges::find(
         before, changed.uuid, [](const DeviceView& view) { return view.sum->device.uuid; });
-    text += printable(change_phrase(old == before.end() ? after : *old, after)) + "\n";
+    text += printable(change_phrase(old == before.end() ? after : *old, after) +
+                      policy_phrases(after)) +
+            "\n";
   }
   std::fputs(text.empty() ? "The cap is changed. The group has no GPU memory yet.\n" : text.c_str(),
              stdout);

@@ -1,13 +1,23 @@
+ncurses = dependency('ncursesw', include_type: 'system')
 command_libraries += static_library('group',
   files(
     'choice.cpp',
+    'columns.cpp',
+    'hardware.cpp',
+    'kept_tallies.cpp',
     'limit.cpp',
+    'machine.cpp',
+    'machine_json.cpp',
+    'machine_metrics.cpp',
+    'machine_text.cpp',
     'metrics.cpp',
+    'pager.cpp',
+    'processes.cpp',
     'survey.cpp',
-    'survey_json.cpp',
     'survey_metrics.cpp',
     'survey_text.cpp',
     'top.cpp',
     'trim.cpp',
+    'trim_all.cpp',
   ),
-  dependencies: command_base, override_options: for_cold_code)
+  dependencies: [command_base, ncurses], override_options: for_cold_code)

@@ -36,4 +36,10 @@ Survey survey_groups(const GroupChoice& choice) {
   return survey;
 }
 
+size_t spilled_by_members(const DeviceView& device) {
+  size_t bytes = 0;
+  for (const MemberView& member : device.members) bytes += member.totals.spilled;
+  return bytes;
+}
+
 }  // namespace vramshim

@@ -24,9 +24,11 @@ struct Survey {
 
 Survey survey_groups(const GroupChoice& choice);
 
-// Lists at most `most_members` on each device, the largest first. Safe for a terminal.
-std::string survey_text(const Survey& survey, size_t most_members = unlimited);
-std::string survey_json(const Survey& survey);
+// The device's own sum has what the dead never freed, too.
+size_t spilled_by_members(const DeviceView& device);
+
+// Each group in detail, with its largest member first. Safe for a terminal.
+std::string survey_text(const Survey& survey);
 std::string survey_metrics(const Survey& survey);
 
 }  // namespace vramshim

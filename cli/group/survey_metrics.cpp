@@ -1,14 +1,14 @@
-// Prometheus's text format. No series is per process: each new PID would cost the server a new one.
-#include <fmt/core.h>
-
+// The series of groups. No series is per process: each new PID would cost the server a new one.
 #include <array>
 
-#include "base/text.h"
 #include "cli/group/choice.h"
+#include "cli/group/prometheus.h"
 #include "cli/group/survey.h"
 
 namespace vramshim {
 namespace {
+
+using prometheus::device_labels, prometheus::heading, prometheus::label, prometheus::sample;
 
 struct Metric {
   std::string_view name;
@@ -35,52 +35,35 @@ constexpr std::array device_metrics{
            [](View view) { return view.sum->cache_hits(); }},
     Metric{"refusals_total", "Allocations that the cap or the driver refused",
            [](View view) -> uint64_t { return view.sum->stats.refusals; }},
+    Metric{"spilled_bytes", "The members' device memory that lies in host memory",
+           spilled_by_members},
+    Metric{"peak_spilled_bytes", "Most that any member has spilled at one time",
+           [](View view) { return view.sum->totals().peak_spilled; }},
+    Metric{"spills_total", "Allocations that were placed in host memory",
+           [](View view) { return view.sum->totals().spills; }},
 };
-
-std::string label(std::string_view name, const std::string& value) {
-  std::string escaped;
-  // Other control characters have no escape in this format, and the text may go to a terminal.
-  for (const char letter : printable(value)) {
-    if (letter == '\\' || letter == '"') escaped += '\\';
-    escaped += letter;
-  }
-  return fmt::format("{}=\"{}\"", name, escaped);
-}
 
 std::string group_labels(const GroupName& name) {
   return label("group", name.name) + "," +
          label("user", name.is_shared() ? "" : user_name(name.owner));
 }
 
-std::string device_labels(const DeviceIdentity& device) {
-  return label("api", device.api) + "," +
-         label("device", device.is_host() ? "pinned" : device.uuid);
-}
-
-std::string heading(std::string_view name, std::string_view help) {
-  return fmt::format("# HELP vramshim_group_{0} {1}.\n# TYPE vramshim_group_{0} {2}\n", name, help,
-                     name.ends_with("_total") ? "counter" : "gauge");
-}
-
-std::string sample(std::string_view name, const std::string& labels, uint64_t value) {
-  return fmt::format("vramshim_group_{}{{{}}} {}\n", name, labels, value);
-}
-
 }  // namespace
 
 std::string survey_metrics(const Survey& survey) {
-  std::string text = heading("up", "1 for a running group, 0 for one that cannot be read");
-  for (const auto& group : survey.running) text += sample("up", group_labels(group.name), 1);
-  for (const auto& group : survey.unreadable) text += sample("up", group_labels(group.name), 0);
+  std::string text = heading("group", "up", "1 for a running group, 0 for one that cannot be read");
+  for (const auto& group : survey.running)
+    text += sample("group", "up", group_labels(group.name), 1);
+  for (const auto& group : survey.unreadable)
+    text += sample("group", "up", group_labels(group.name), 0);
 
   for (const Metric& metric : device_metrics) {
-    text += heading(metric.name, metric.help);
+    text += heading("group", metric.name, metric.help);
     for (const auto& [name, devices] : survey.running) {
       const std::string labels = group_labels(name) + ",";
       for (const DeviceView& view : devices) {
-        const uint64_t value = metric.value(view);
-        if (value == unlimited) continue;
-        text += sample(metric.name, labels + device_labels(view.sum->device), value);
+        text += sample("group", metric.name, labels + device_labels(view.sum->device),
+                       metric.value(view));
       }
     }
   }

@@ -2,10 +2,13 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <algorithm>
+#include <clocale>
+#include <sstream>
 
 #include "cli/command.h"
-#include "cli/group/survey.h"
+#include "cli/group/columns.h"
+#include "cli/group/machine.h"
+#include "cli/group/pager.h"
 
 namespace vramshim {
 namespace {
@@ -30,63 +33,60 @@ std::vector<std::string> problem_messages(const Survey& survey) {
 
 bool can_redraw() {
   const char* kind = std::getenv("TERM");
-  return isatty(STDOUT_FILENO) != 0 && (kind == nullptr || kind != std::string_view("dumb"));
+  return isatty(STDOUT_FILENO) != 0 && kind != nullptr && kind != std::string_view("dumb");
 }
 
-size_t terminal_rows() {
+size_t output_columns() {
   winsize size{};
-  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row > 0 ? size.ws_row : 24;
+  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-// Members are left out before groups are.
-std::string text_to_fit(const Survey& survey, size_t rows) {
-  std::string ending;
-  for (const std::string& message : problem_messages(survey)) {
-    ending += printable(message) + "\n";
-  }
-  ending += "\nCtrl-C quits.\n";
-  for (size_t members = rows;; --members) {
-    std::string text = survey_text(survey, members) + ending;
-    if (members == 0 || std::cmp_less(std::ranges::count(text, '\n'), rows)) return text;
-  }
+// Groups that are named are shown in detail, in the place of the rest.
+std::string top_text(const Machine& machine, const GroupChoice& choice) {
+  return choice.groups.empty() ? machine_text(machine) : survey_text(machine.groups);
 }
 
-// It leaves the terminal's modes as they were, so no signal needs a handler.
-void redraw(const Survey& survey) {
-  size_t rows = terminal_rows();
-  std::string frame = "\033[H\033[?7l";  // home, and cut long lines
-  bool starts_line = true;
-  for (const char letter : text_to_fit(survey, rows)) {
-    if (starts_line) frame += "\033[K";
-    starts_line = letter == '\n';
-    if (starts_line && --rows == 0) break;
-    frame += letter;
+std::string live_text(const GroupChoice& choice) {
+  const Machine machine = survey_machine(choice);
+  std::string text = top_text(machine, choice);
+  for (const std::string& message : problem_messages(machine.groups)) {
+    text += "\n" + printable(message) + "\n";
   }
-  if (write_whole(STDOUT_FILENO, frame + "\033[J\033[?7h") != 0) {
-    throw CommandError("the terminal is gone", 1);
-  }
+  return text;
 }
 
-[[noreturn]] void watch(const GroupChoice& choice, Nanoseconds interval) {
-  while (true) {
-    redraw(survey_groups(choice));
-    sleep_for(interval);
-  }
+void print_to_fit(const std::string& text) {
+  const size_t width = output_columns();
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) std::puts(cut_to(line, width).c_str());
 }
 
 }  // namespace
 
 void show_top(const TopOptions& options) {
   const Nanoseconds interval = parse_interval(options.interval);
-  const Survey survey = survey_groups(options.choice);
+  // All our text is UTF-8, which a cron job's or a container's locale may not read.
+  if (std::setlocale(LC_CTYPE, "") == nullptr || MB_CUR_MAX == 1)
+    std::setlocale(LC_CTYPE, "C.UTF-8");
+  const Machine machine = survey_machine(options.choice);
+  const Survey& groups = machine.groups;
   // A group that ends while it is watched is no error, but a mistyped one is.
-  const bool is_live = !options.json && !options.once && can_redraw() &&
-                       (survey.absent.empty() || !survey.running.empty());
-  if (is_live) watch(options.choice, interval);
+  if (!options.json && !options.once && can_redraw() &&
+      (groups.absent.empty() || !groups.running.empty())) {
+    if (page_live([&] { return live_text(options.choice); }, interval)) return;
+    tell_user(fmt::format("the terminal '{}' is not in terminfo, so this is printed once",
+                          std::getenv("TERM")));
+  }
 
-  std::fputs((options.json ? survey_json(survey) : survey_text(survey)).c_str(), stdout);
+  if (options.json) {
+    std::fputs(machine_json(machine).c_str(), stdout);
+  } else if (!options.choice.groups.empty() && isatty(STDOUT_FILENO) == 0) {
+    std::fputs(survey_text(groups).c_str(), stdout);
+  } else {
+    print_to_fit(top_text(machine, options.choice));
+  }
   std::fflush(stdout);
-  const std::vector<std::string> messages = problem_messages(survey);
+  const std::vector<std::string> messages = problem_messages(groups);
   if (messages.empty()) return;
   for (size_t i = 0; i + 1 < messages.size(); ++i) tell_user(messages[i]);
   throw CommandError(messages.back(), 1);

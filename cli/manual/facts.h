@@ -47,8 +47,8 @@ constexpr std::array files_used{
          "The cap and the figures that the processes of the group NAME share."},
     Fact{"run record check doctor", "/etc/vramshim.toml",
          "The machine's policy: defaults for the knobs, and each user's cap."},
-    Fact{"metrics", "FILE.state",
-         "Kept beside the FILE of --output, so that counters do not fall when jobs end."},
+    Fact{"metrics", "share/vramshim/alerts.yml",
+         "Alert rules for Prometheus, under the installation's prefix."},
     Fact{"top trim metrics", "System V shared memory",
          "One segment for each user, in which that user's processes publish their figures. ipcs -m "
          "lists it."},

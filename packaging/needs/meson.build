@@ -16,6 +16,7 @@ foreach library, facts : {
   'libdw': ['libdw', 'libdw-dev'],
   'libelf': ['libelf', 'libelf-dev'],
   'libiberty': ['libiberty/demangle.h', 'libiberty-dev'],
+  'ncurses': ['ncursesw', 'libncurses-dev'],
   'nlohmann-json': ['nlohmann_json', 'nlohmann-json3-dev'],
   'protozero': ['protozero/pbf_writer.hpp', 'libprotozero-dev'],
   'robin-map': ['tsl/robin_map.h', 'robin-map-dev'],

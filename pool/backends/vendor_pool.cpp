@@ -1,6 +1,7 @@
 #include "pool/backends/vendor_pool.h"
 
 #include "pool/attempt.h"
+#include "tracker/board/publisher.h"
 
 namespace vramshim {
 
@@ -35,6 +36,8 @@ void VendorPool::charge(size_t overhead) {
   pool_.device_free.give_back(minus_or_zero(before, reserved));
   pool_.device_free.take(minus_or_zero(reserved, before));
   pool_.account.ledger.set_unseen(reserved, overhead);
+  if (Publisher* publisher = pool_.account.publisher)
+    publisher->publish_unseen(pool_.account.ledger);
 }
 
 // A request that has room beside the last reading needs no new one. One that has none counts on

@@ -10,6 +10,7 @@
 #include "shim/core/retries.h"
 #include "shim/core/route.h"
 #include "shim/core/watchdog.h"
+#include "tracker/board/publisher.h"
 
 namespace vramshim {
 
@@ -26,7 +27,8 @@ Pool make_pool(AddressMap& addresses, const DeviceIdentity& identity, Rounding r
   policy.release_withheld = [](Pool& pool, Nanoseconds patience) {
     return route->release_withheld(pool, patience);
   };
-  return {addresses, identity, limits.own_cap, policy, limits.membership};
+  Publisher* publisher = Publisher::start(identity, process::knobs().group);
+  return {addresses, identity, limits.own_cap, policy, limits.membership, publisher};
 }
 
 Device::Device(Vendor& vendor, const DeviceIdentity& identity)

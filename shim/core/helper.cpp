@@ -2,6 +2,7 @@
 
 #include "pool/decay.h"
 #include "shim/core/background.h"
+#include "shim/core/onlookers.h"
 #include "shim/core/reports.h"
 #include "shim/core/summary_signal.h"
 #include "tracker/group/membership.h"
@@ -34,17 +35,20 @@ void run_helper() {
       const BackgroundWork work;
       if (work && take_summary_request()) print_summary_so_far();
       if (work) rest = answer_group();
+      if (work) serve_onlookers(Listener::helper);
     } catch (const std::bad_alloc&) {
       rest = second;
     }
-    if (&doorbell == &Membership::doorbell()) doorbell.wait(rings, rest);
+    if (&doorbell == &Membership::doorbell())
+      doorbell.wait(rings, rest.value_or(onlookers_interval));
   }
 }
 
 }  // namespace
 
 void start_helper_if_needed(const Knobs& knobs) {
-  if (knobs.group.empty() && knobs.summary_signal == 0) return;
+  if (knobs.group.empty() && knobs.summary_signal == 0 && !needs_thread_for_onlookers(knobs))
+    return;
   start_background_thread(run_helper);
   if (knobs.summary_signal != 0) listen_for_summary_signal(knobs.summary_signal);
 }

@@ -12,6 +12,7 @@ shim_sources += files(
   'interposer.cpp',
   'lifetimes.cpp',
   'limits.cpp',
+  'onlookers.cpp',
   'overhead.cpp',
   'process.cpp',
   'query.cpp',

@@ -16,6 +16,7 @@
 #include "shim/core/bypass.h"
 #include "shim/core/helper.h"
 #include "shim/core/hook.h"
+#include "shim/core/onlookers.h"
 #include "shim/core/reports.h"
 #include "shim/core/route.h"
 #include "tracker/group/membership.h"
@@ -61,6 +62,7 @@ void report(int status, void* /*unused*/) {
     finish_trace(status);
     write_exit_report(knobs(), status);
   });
+  if_memory_allows(publish_at_exit);
   if_memory_allows(Membership::leave);
 }
 

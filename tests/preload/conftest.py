@@ -8,7 +8,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import BUILD, NEWER_HIP, PROGRAMS, Platform  # noqa: E402
 
-pytest_plugins = ["applications"]
+pytest_plugins = ["applications", "machines"]
 
 
 def pytest_configure():

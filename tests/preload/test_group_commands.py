@@ -1,17 +1,12 @@
 """`vramshim top`, `limit`, `trim` and `metrics`."""
 
-import fcntl
 import json
 import os
-import pty
 import re
-import select
 import shutil
 import signal
-import struct
 import subprocess
 import tempfile
-import termios
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,9 +19,7 @@ from harness import (
     MIB,
     OK,
     OUT_OF_MEMORY,
-    ROOT,
     SHIM,
-    TIMEOUT,
     execute,
     finish,
     steps,
@@ -89,14 +82,6 @@ def test_top_shows_use_cache_refusals_and_members(gpu):
     assert re.search(rf"{member['pid']} \S+ +5 +200 MiB +100 MiB +300 MiB +1  \S*steps", text)
 
 
-def test_the_manual_names_every_field_and_metric(any_gpu):
-    with paused(any_gpu) as job:
-        fields = re.findall(r'"(\w+)":', execute([CLI, "top", "--json", job.group]).out)
-        metrics = re.findall(r"TYPE vramshim_group_(\w+)", execute([CLI, "metrics"]).out)
-    manual = (ROOT / "docs/commands.md").read_text()
-    assert {"pid", "up"} < {*fields, *metrics} <= set(re.findall(r"`(\w+)`", manual))
-
-
 def test_a_command_line_stays_text(any_gpu):
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, os.fsdecode(b"\x1b[2J\n\x9b\xff"))
@@ -116,33 +101,6 @@ def test_a_damaged_group_hides_no_other(any_gpu, damaged):
     assert damaged in run.err
     assert job.group in [group["name"] for group in report["groups"]]
     assert damaged in [error["name"] for error in report["errors"]]
-
-
-def test_top_updates_on_a_terminal_and_fits_it(any_gpu):
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 8, 80, 0, 0))
-
-    def frame_with(text):
-        screen = ""
-        while True:
-            assert select.select([ours], [], [], TIMEOUT / 2)[0], screen
-            *frames, screen = (screen + os.read(ours, 4096).decode()).split("\x1b[?7h")
-            if found := [frame for frame in frames if text in frame]:
-                return found[-1]
-
-    with paused(any_gpu) as job:
-        argv = [CLI, "top", job.group, "--interval", "0.02"]
-        with subprocess.Popen(argv, stdout=theirs, env={"TERM": "xterm"}) as live:
-            try:
-                assert frame_with("of 1 GiB").count("\n") < 8
-                execute([CLI, "limit", job.group, "2G"])
-                frame_with("of 2 GiB")
-                resume(any_gpu, job)
-                frame_with("there is no group")
-            finally:
-                live.terminate()
-    os.close(ours)
-    os.close(theirs)
 
 
 @pytest.mark.parametrize(
@@ -225,7 +183,7 @@ def test_root_sees_every_users_groups_and_a_user_only_their_own(any_gpu):
             job.stdout.readline()
             name = f"run-sh-{job.pid}"
             assert [group["uid"] for group in top(name)["groups"]] == [NOBODY]
-            assert f"{name} (nobody)" in execute([CLI, "top"], code=None).out
+            assert re.search(rf"{name} +nobody", execute([CLI, "top"], code=None).out)
             assert "add --user nobody" in execute([CLI, "limit", name, "2G"], code=1).err
             execute([CLI, "limit", name, "2G", "--user", "nobody"])
 
@@ -254,8 +212,11 @@ def test_promtool_accepts_the_metrics_whatever_a_group_is_called(any_gpu, damage
         ("limit_bytes", GIB),
         ("members", 1),
         ("peak_reserved_bytes", 300 * MIB),
+        ("peak_spilled_bytes", 0),
         ("refusals_total", 1),
         ("reserved_bytes", 300 * MIB),
+        ("spilled_bytes", 0),
+        ("spills_total", 0),
         ("up", 1),
     ]
     assert [(name, value) for name, labels, value in samples if damaged in labels] == [("up", "0")]

@@ -228,7 +228,7 @@ def test_top_shows_pytorchs_idle_cache_with_no_stacks(pytorch, allocator):
     for turn in "first", "again":
         assert run[f"{turn}.freed"] == run[f"{turn}.freed.true"] >= 100 * MIB
         assert run[f"{turn}.emptied"] == run[f"{turn}.emptied.true"] < 21 * MIB
-    assert re.search(r"IN USE +IDLE", run.out) and "idle in the programs' own caches" in run.out
+    assert re.search(r"IN USE +UNUSED", run.out) and "idle in the programs' own caches" in run.out
     assert run["child"] == 0
 
 

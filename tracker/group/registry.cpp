@@ -16,11 +16,6 @@ namespace {
 
 constexpr Nanoseconds one_departure = 100 * millisecond;
 
-uint32_t own_pid_namespace() {
-  struct stat status{};
-  return stat("/proc/self/ns/pid", &status) == 0 ? static_cast<uint32_t>(status.st_ino) : 0;
-}
-
 // Its lock goes with its address space, which outlives it while anyone, such as ps, is reading
 // that.
 bool is_known_to_have_ended(const GroupEntry& entry) {
@@ -56,6 +51,11 @@ void vacate(GroupLayout& group, GroupEntry& entry) {
 }
 
 }  // namespace
+
+uint32_t own_pid_namespace() {
+  struct stat status{};
+  return stat("/proc/self/ns/pid", &status) == 0 ? static_cast<uint32_t>(status.st_ino) : 0;
+}
 
 bool is_present(const GroupFile& file, const GroupEntry& entry) {
   return entry.is_alive() && file.is_held(1 + (&entry - file.layout().entries.data())) &&

@@ -7,6 +7,8 @@
 
 namespace vramshim {
 
+uint32_t own_pid_namespace();  // 0 if unknown
+
 // Asks the kernel.
 bool is_present(const GroupFile& file, const GroupEntry& entry);
 bool has_launcher(const GroupFile& file);

@@ -18,6 +18,7 @@ MemberView view_member(const GroupEntry& entry) {
   Totals totals = entry.stats.totals();
   totals.cached = entry.cached();
   return {.pid = entry.pid,
+          .pid_namespace = entry.pid_namespace,
           .user = entry.user,
           .rank = entry.rank < 0 ? std::nullopt : std::optional(entry.rank),
           .command = load_text(entry.command),

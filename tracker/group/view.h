@@ -17,6 +17,7 @@ namespace vramshim {
 // One process on one device.
 struct MemberView {
   int pid = 0;  // in its own namespace
+  uint32_t pid_namespace = 0;
   uid_t user = 0;
   std::optional<int> rank;
   std::string command;  // cut short

@@ -107,6 +107,10 @@ Code nvmlSystemGetCudaDriverVersion_v2(int* version) {
   return kSuccess;
 }
 
+Code nvmlSystemGetCudaDriverVersion(int* version) {
+  return nvmlSystemGetCudaDriverVersion_v2(version);
+}
+
 Code nvmlDeviceGetCount_v2(unsigned* count) {
   if (const Code code = check(count != nullptr)) return code;
   *count = device_count();
@@ -225,6 +229,32 @@ Code nvmlDeviceGetComputeRunningProcesses(const Gpu* gpu, unsigned* count, First
   for (unsigned i = 0; i < *count; ++i) out[i] = {full[i].pid, full[i].used};
   return kSuccess;
 }
+
+// Nothing draws on the devices.
+Code nvmlDeviceGetGraphicsRunningProcesses_v3(const Gpu* gpu, unsigned* count, Process*) {
+  if (const Code code = check(gpu != nullptr && count != nullptr)) return code;
+  *count = 0;
+  return kSuccess;
+}
+
+// They have no sensors, modes or ECC either.
+Code nvmlDeviceGetComputeMode(const Gpu*, int*) { return kNotSupported; }
+Code nvmlDeviceGetDisplayActive(const Gpu*, int*) { return kNotSupported; }
+Code nvmlDeviceGetDriverModel(const Gpu*, int*, int*) { return kNotSupported; }
+Code nvmlDeviceGetPersistenceMode(const Gpu*, int*) { return kNotSupported; }
+Code nvmlDeviceGetPerformanceState(const Gpu*, int*) { return kNotSupported; }
+Code nvmlDeviceGetTotalEccErrors(const Gpu*, int, int, uint64_t*) { return kNotSupported; }
+Code nvmlDeviceGetPowerManagementLimit(const Gpu*, unsigned*) { return kNotSupported; }
+Code nvmlDeviceGetTemperature(const Gpu*, int, unsigned*) { return kNotSupported; }
+Code nvmlDeviceGetFanSpeed(const Gpu*, unsigned*) { return kNotSupported; }
+Code nvmlDeviceGetPowerUsage(const Gpu*, unsigned*) { return kNotSupported; }
+Code nvmlDeviceGetEnforcedPowerLimit(const Gpu*, unsigned*) { return kNotSupported; }
+Code nvmlDeviceGetUtilizationRates(const Gpu*, void*) { return kNotSupported; }
+Code nvmlDeviceGetProcessUtilization(const Gpu*, void*, unsigned*, uint64_t) {
+  return kNotSupported;
+}
+Code nvmlDeviceGetEncoderUtilization(const Gpu*, unsigned*, unsigned*) { return kNotSupported; }
+Code nvmlDeviceGetDecoderUtilization(const Gpu*, unsigned*, unsigned*) { return kNotSupported; }
 
 // The devices have no NVLink.
 Code nvmlDeviceGetNvLinkRemoteDeviceType(const Gpu*, unsigned, int*) { return kNotSupported; }

@@ -1,0 +1,1 @@
+tracker_sources += files('layout.cpp', 'publisher.cpp', 'segments.cpp')
