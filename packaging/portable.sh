@@ -9,8 +9,11 @@ configure_for_old_glibc() {
   local compiler=$toolchain/bin/x86_64-conda-linux-gnu headers=$1/headers
   link_portable_headers "$headers"
   mkdir -p "$1/pkgconfig" "$1/archives"
-  ln -sf /usr/lib/x86_64-linux-gnu/libiberty.a "$1/archives"
-  ln -sf "$elfutils"/lib/pkgconfig/{libdw,libelf,zlib,liblzma,libzstd,ncursesw,tinfow}.pc "$1/pkgconfig"
+  ln -sf /usr/lib/x86_64-linux-gnu/lib{iberty,ncursesw,tinfo}.a "$1/archives"
+  ln -sf "$elfutils"/lib/pkgconfig/{libdw,libelf,zlib,liblzma,libzstd}.pc "$1/pkgconfig"
+  # conda-forge's ncurses names the folders of terminfo by number, and so finds no system's own.
+  printf '%s\n' 'Name: ncursesw' 'Description: The archives of this system' 'Version: 6' \
+    'Libs: -l:libncursesw.a -l:libtinfo.a -ldl' >"$1/pkgconfig/ncursesw.pc"
   # Old systems have an old libstdc++, so the command brings its own, as the library always does.
   CC=$compiler-gcc CXX=$compiler-g++ configure_in "$1" --prefix=/opt/vramshim --libdir=lib \
     -Ddebug=false --pkg-config-path="$1/pkgconfig" \

@@ -44,7 +44,7 @@ link_portable_headers() {
   local name
   mkdir -p "$1"
   for name in fmt nlohmann CLI boost tsl toml++ protozero catch2 elfutils libiberty \
-    {dwarf,gelf,libelf}.h; do
+    {dwarf,gelf,libelf,curses,ncurses_dll,unctrl}.h; do
     ln -sfn "/usr/include/$name" "$1/$name"
   done
   for name in hip hsa; do

@@ -28,14 +28,23 @@ _vramshim_offer() {
   return 0
 }
 
+# Sets $given to the words up to the cursor. COMP_WORDS is split at '=' and ':' too.
+_vramshim_words() {
+  local line=" ${COMP_LINE:0:COMP_POINT}" index piece
+  for ((index = 0; index <= COMP_CWORD; index++)); do
+    [[ $line == [[:space:]]* ]] && given+=('')
+    line=${line#"${line%%[![:space:]]*}"}
+    piece=${line:0:${#COMP_WORDS[index]}}
+    given[-1]+=$piece
+    line=${line:${#piece}}
+  done
+}
+
 _vramshim() {
-  local line=${COMP_LINE:0:COMP_POINT} replaced=$2 given typed word offer=() count=0 flags_ended=
+  local replaced=$2 given=() typed word offer=() count=0 flags_ended=
   COMPREPLY=()
-  # COMP_WORDS is split at '=' and ':' too. The mark stands for the cursor.
-  # shellcheck disable=SC2162
-  read -a given <<<"${line}."
-  typed=${given[-1]%.}
-  typed=${typed#[\"\']}
+  _vramshim_words
+  typed=${given[-1]#[\"\']}
   if ((${#given[@]} == 2)) || [[ ${given[1]} == help ]]; then
     _vramshim_describe ''
     _vramshim_offer "${offer[@]}"

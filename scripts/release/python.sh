@@ -63,8 +63,7 @@ step_wheel() {
   install_in_other_pythons "$package"
 
   new_python_root "$machine"
-  if find "$machine/usr" -name cc -o -name gcc -o -name 'libunwind.so*' -o -name 'libdw.so*' | grep .
-  then
+  if find "$machine/usr" -type l -printf '%f\n' | grep -Ex 'cc|gcc|lib(unwind|dw)\.so.*'; then
     fail "the root is not bare"
   fi
   wheel=/tmp/${package##*/}
