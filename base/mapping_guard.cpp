@@ -23,7 +23,7 @@ struct GuardedMapping {
 
 namespace {
 
-// A trace and a group need one each. Others are mapped for a moment.
+// A trace, a group and a user's cap need one each. Others are mapped for a moment.
 constinit std::array<GuardedMapping, 16> guarded_mappings;
 constinit struct sigaction previous_action{};
 
@@ -105,10 +105,11 @@ BusErrorsUnblocked::BusErrorsUnblocked() {
   pthread_sigmask(SIG_UNBLOCK, &bus_error, &before_);
 }
 
-MappingGuard::~MappingGuard() {
+void MappingGuard::stand_down() {
   if (slot_ == nullptr) return;
   slot_->bytes = 0;
   slot_->is_taken = false;
+  slot_ = nullptr;
 }
 
 }  // namespace vramshim

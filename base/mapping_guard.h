@@ -16,8 +16,9 @@ class MappingGuard {
   // If there is no repair, or it fails, private zeros take the place of the whole mapping.
   MappingGuard(void* start, size_t bytes, Repair repair = nullptr, void* owner = nullptr);
   MappingGuard(const MappingGuard&) = delete;
-  ~MappingGuard();
+  ~MappingGuard() { stand_down(); }
 
+  void stand_down();
   bool was_replaced() const { return __atomic_load_n(&was_replaced_, __ATOMIC_RELAXED); }
 
  private:

@@ -95,16 +95,6 @@ void settle_host_shares(KnobReading& reading) {
   }
 }
 
-void lower_host_limit(const UserPolicy& policy, KnobReading& reading) {
-  std::optional<Amount>& own = reading.knobs.host_limit.everywhere;
-  for (const auto& [amount, place] : policy.host_caps) {
-    const size_t bytes = amount.of(usable_host_memory());
-    if (own && own->bytes <= bytes) continue;
-    own = Amount{.bytes = bytes};
-    reading.sources["HOST_LIMIT"] = fmt::format("host_limit={} ({})", format_size(bytes), place);
-  }
-}
-
 std::string further_policy_in(const std::vector<const char*>& environment) {
   const std::string start = std::string(policy_variable) + "=";
   for (const std::string_view entry : environment) {
@@ -150,7 +140,6 @@ KnobReading read_process_knobs() {
   const UserPolicy& policy = load_policy(further_policy_in(environment));
   KnobReading reading = read_knobs_under(policy, std::move(environment));
   settle_host_shares(reading);
-  lower_host_limit(policy, reading);
   reading.warnings.insert(reading.warnings.end(), lost.warnings.begin(), lost.warnings.end());
   const Knobs& knobs = reading.knobs;
   if (!knobs.group_home.empty() && !knobs.group_is_malformed &&

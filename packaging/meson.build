@@ -22,6 +22,8 @@ if meson.can_run_host_binaries()
   endforeach
 endif
 
+install_data('slurm-task-prolog', install_dir: share_dir / 'vramshim', install_mode: 'rwxr-xr-x')
+
 docs = share_dir / 'doc/vramshim'
 install_data('../README.md', '../CHANGELOG.md', '../LICENSE', 'NOTICES', install_dir: docs)
 install_subdir('../docs', install_dir: docs)

@@ -72,6 +72,7 @@ Status allocate_on_miss(Pool& pool, const Request& request, AllocResult& result)
   const auto most_ever = [&] {
     return std::min(pool.account.ledger.cap(), pool.account.device.total_bytes);
   };
+  if (pool.policy.before_miss != nullptr) pool.policy.before_miss();
   const bool prepares = request.make_room != MakeRoom::after_failure && !request.is_graph_launch &&
                         request.bytes <= most_ever();
   // Other threads have made room for their requests too, and have yet to take it.

@@ -3,6 +3,7 @@
 // backend.
 #pragma once
 
+#include "base/policy/in_force.h"
 #include "pool/attempt.h"
 #include "pool/fast_path.h"
 
@@ -25,6 +26,10 @@ class FastPass {
     Block* reserved = reserve(pool, kind, bytes, size);
     if (reserved == nullptr) return declined;
     const Nanoseconds start = now();
+    if (start >= next_policy_look.load(std::memory_order_relaxed)) [[unlikely]] {
+      abandon_allocation(pool, *reserved, size);
+      return declined;
+    }
     const Status status = call_or_undo(
         call, [&]() __attribute__((always_inline)) { abandon_allocation(pool, *reserved, size); });
     const Nanoseconds spent = now() - start;
@@ -104,7 +109,7 @@ class FastPass {
     return &record;
   }
 
-  // These two are for a thread that is cancelled in the call.
+  // These two are for a call that is not made after all, or whose thread is cancelled in it.
   [[gnu::cold, gnu::noinline]] static void abandon_allocation(Pool& pool, Block& reserved,
                                                               size_t size) {
     const PoolLock lock(pool, PoolLock::central);

@@ -1,7 +1,5 @@
 #include "pool/figures.h"
 
-#include "tracker/group/membership.h"
-
 namespace vramshim {
 
 CacheFigures cache_figures(Pool& pool, std::optional<StreamScope> only) {
@@ -32,16 +30,15 @@ StreamOrderedFigures stream_ordered_figures(Pool& pool) {
 size_t free_under_cap(Pool& pool, Context& context, size_t device_free) {
   pool.vendor_pool.read(context);
   const Account& account = pool.account;
-  const Membership* membership = account.ledger.membership();
-  if (membership != nullptr) membership->reap();
+  account.ledger.reap_peers();
+  account.ledger.poll_peers();
   const PoolLock lock(pool);
   pool.device_free.sample(device_free, pool.policy.clock());
   // What the program is told that its pool has reserved is not free as well.
   pool.deal_quotas();
   const size_t cached = account.totals().cached + account.stats.withheld -
                         (pool.stream_ordered.reserved - pool.stream_ordered.used);
-  const size_t cached_by_peers = membership == nullptr ? 0 : membership->peers().cached;
-  return std::min({plus_or_max(device_free + cached, cached_by_peers),
+  return std::min({plus_or_max(device_free + cached, account.ledger.cached_by_peers()),
                    account.ledger.reported_room(cached), account.device.total_bytes});
 }
 

@@ -33,6 +33,7 @@ struct Policy {
 
   // These are called under no lock of the pool, and may be null.
   void (*start_decay)() = nullptr;
+  void (*before_miss)() = nullptr;
   void (*watch_for_stalls)() = nullptr;
   bool (*ask_other_processes)(const DeviceIdentity&, Nanoseconds deadline,
                               FunctionRef<size_t()> shortfall) = nullptr;

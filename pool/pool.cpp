@@ -20,6 +20,12 @@ Pool::Pool(AddressMap& addresses, DeviceIdentity device, size_t cap, Policy poli
   account.stats.caches.set(1);
 }
 
+void Pool::set_user_cap(const UserCap& cap) {
+  const PoolLock lock(*this);
+  account.ledger.set_user_cap(cap);
+  if (cap.membership != nullptr) is_watched_ = true;
+}
+
 Status Pool::allocate(const Request& request, AllocResult& result) {
   Backend& backend = backend_for(request);
   if (backend.is_cacheable &&

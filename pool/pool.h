@@ -89,6 +89,7 @@ class Pool {
   }
 
   // From now on nothing is reused; a plain free takes the slow path; no block has slack.
+  void set_user_cap(const UserCap& cap) UNDER_NO_LOCK;
   void switch_off() UNDER_NO_LOCK { add_detour(pool_is_off); }
   void stop_fast_frees() UNDER_NO_LOCK { add_detour(frees_need_more_than_a_wait); }
   void stop_giving_slack() UNDER_NO_LOCK;
@@ -159,7 +160,7 @@ class Pool {
   std::atomic<int> observers_ = 0;
   std::atomic<bool> gives_slack_ = true;
   bool lacked_headroom_ GUARDED_BY(pool_lock) = false;  // when the quotas were dealt
-  const bool is_watched_;                               // by a group or a trace
+  std::atomic<bool> is_watched_;  // by a group, a user's other processes or a trace
 };
 
 class Pool::ContextEnding {
@@ -199,7 +200,7 @@ class SCOPED_CAPABILITY PoolLock {
 
   [[gnu::always_inline]] void lock() NO_THREAD_SAFETY_ANALYSIS {
     if (scope_ == whole) return lock_whole(pool_);
-    if (pool_.is_watched_) [[unlikely]] {
+    if (pool_.is_watched_.load(std::memory_order_relaxed)) [[unlikely]] {
       restore_if_erased(pool_);
     }
     pool_.central.lock();
@@ -214,7 +215,7 @@ class SCOPED_CAPABILITY PoolLock {
     if (other_ != nullptr) {
       has_passed_quota |= other_->may_be_at_new_peak() || cache.may_have_surplus();
       other_->unlock();
-    } else if (pool_.is_watched_) [[unlikely]] {
+    } else if (pool_.is_watched_.load(std::memory_order_relaxed)) [[unlikely]] {
       publish(pool_);
     }
     cache.unlock();

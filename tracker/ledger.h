@@ -1,6 +1,9 @@
-// Enforces the process's own cap and its group's. Bytes are reserved before the driver is asked, so
-// neither threads nor processes can race past them.
+// Enforces the process's own cap, its group's and its user's. Bytes are reserved before the driver
+// is asked, so neither threads nor processes can race past them.
 #pragma once
+
+#include <atomic>
+#include <string>
 
 #include "base/units.h"
 #include "tracker/counter.h"
@@ -10,6 +13,15 @@ namespace vramshim {
 class Membership;
 struct DeviceIdentity;
 
+// What the machine's policy allows. It is never changed or freed, so it may be read under no lock.
+struct UserCap {
+  size_t bytes = unlimited;
+  std::string scope;                 // whom it is for, and where it is written
+  Membership* membership = nullptr;  // without one, it holds for this process alone
+
+  bool operator==(const UserCap&) const = default;
+};
+
 // Its owner's lock guards it.
 class Ledger {
  public:
@@ -17,8 +29,22 @@ class Ledger {
 
   Membership* membership() const { return membership_; }
   size_t own_cap() const { return own_cap_; }
-  size_t cap() const;  // the lower of the two
+  const UserCap* user_cap() const { return user_cap_; }
+  Membership* user_membership() const {
+    const UserCap* user = user_cap();
+    return user != nullptr ? user->membership : nullptr;
+  }
+  void set_user_cap(const UserCap& cap);
+  size_t cap() const;  // the lowest of the three
   bool is_capped() const { return cap() != unlimited; }
+
+  // These four need no lock. Of the group and the user, this is the one that leaves less room.
+  const Membership* tightest_membership() const;
+  // Stops counting the peers that have died. True if there was one.
+  bool reap_peers() const;
+  // Has the user's other processes say what they have in use now. False if there are none.
+  bool poll_peers() const;
+  size_t cached_by_peers() const;
 
   size_t reserved() const { return held_ + vendor_reserved_ + overhead_; }
   size_t peak_reserved() const { return peak_reserved_; }
@@ -34,6 +60,7 @@ class Ledger {
   size_t room() const;
   // What must be given back before `bytes` may be reserved.
   size_t shortfall(size_t bytes, bool beside_peers_asking) const;
+  size_t shortfall_in(const Membership& shared, size_t bytes, bool beside_peers_asking) const;
   size_t own_shortfall(size_t bytes) const;
   // The room beside blocks of `used` bytes, if every member gave back all that it could.
   size_t most_room(size_t used) const;
@@ -42,7 +69,7 @@ class Ledger {
 
   [[nodiscard]] bool reserve(size_t bytes) {
     const size_t claim = plus_or_max(claimed(), bytes);
-    if (claim > own_cap_ || (membership_ != nullptr && !claim_in_group(claim))) return false;
+    if (claim > own_cap_ || (has_outer_cap_ && !claim_under_outer_caps(claim))) return false;
     in_flight_ += bytes;
     return true;
   }
@@ -75,18 +102,23 @@ class Ledger {
   size_t claim_slack(const DeviceIdentity& device) const;
   size_t keep_slack(const DeviceIdentity& device, size_t in_use);
 
-  // Tells the group. Until then a cancelled reservation and its commit look like no change.
+  // Tells the peers. Until then a cancelled reservation and its commit look like no change.
   void publish();
 
  private:
   size_t claimed() const { return reserved() + in_flight_; }
-  bool claim_in_group(size_t bytes);
-  bool shares_slack(const DeviceIdentity& device) const;
+  size_t cap_alone() const;  // if there were no peers
+  bool claim_under_outer_caps(size_t bytes);
+  void restore_user_entry();
+  template <class Visit>
+  void for_each_membership(Visit visit) const;
   template <class ByPeers>
   size_t room_beside(size_t taken, ByPeers taken_by_peers) const;
 
   size_t own_cap_;
   Membership* membership_;
+  bool has_outer_cap_ = membership_ != nullptr;  // a group's or a user's
+  std::atomic<const UserCap*> user_cap_ = nullptr;
   size_t in_flight_ = 0;
   size_t kept_slack_ = 0;
   Counter held_;

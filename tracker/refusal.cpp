@@ -20,20 +20,24 @@ std::string under_heading(const std::string& heading, const std::string& lines) 
   return lines.empty() ? "" : heading + lines;
 }
 
+const char* peers_label(const Membership* membership) {
+  return membership != nullptr && membership->is_of_user() ? "other processes" : "other members";
+}
+
 std::string headline(const Refusal& refusal) {
   const Account& account = *refusal.account;
   const std::string who = refusal.refuser == Refuser::suballocator
                               ? fmt::format("{} ", stack_numbered(refusal.stack).owner)
                               : "";
-  return message_line(
-      fmt::format("{}refused {} on {}: {}{} in use{}, {}{}", who, asked_phrase(refusal.asked),
-                  device_label(account.device),
-                  refusal.refuser == Refuser::driver ? "the driver is out of memory; " : "",
-                  format_size(account.in_use()),
-                  refusal.by_peers == 0
-                      ? ""
-                      : fmt::format(" here and {} by other members", format_size(refusal.by_peers)),
-                  cap_phrase(account), refusal.cause.empty() ? "" : "; " + refusal.cause));
+  return message_line(fmt::format(
+      "{}refused {} on {}: {}{} in use{}, {}{}", who, asked_phrase(refusal.asked),
+      device_label(account.device),
+      refusal.refuser == Refuser::driver ? "the driver is out of memory; " : "",
+      format_size(account.in_use()),
+      refusal.by_peers == 0 ? ""
+                            : fmt::format(" here and {} by {}", format_size(refusal.by_peers),
+                                          peers_label(account.ledger.tightest_membership())),
+      cap_phrase(account), refusal.cause.empty() ? "" : "; " + refusal.cause));
 }
 
 std::string peer_rows(const Membership& membership) {
@@ -46,7 +50,7 @@ std::string peer_rows(const Membership& membership) {
   std::ranges::sort(peers, std::greater());
   std::string text;
   for (const auto& [bytes, peer] : std::span(peers).first(std::min(peers.size(), most_shown))) {
-    text += summary_row(text.empty() ? "other members" : "",
+    text += summary_row(text.empty() ? peers_label(&membership) : "",
                         fmt::format("{} in pid {}{}: {:.60}", format_size(bytes), peer->pid,
                                     peer->rank < 0 ? "" : fmt::format(", rank {}", peer->rank),
                                     load_text(peer->command)));
@@ -103,7 +107,8 @@ class Explanation {
       rows_ += summary_row("spilled", format_size(spilled) + " in host memory");
     }
     if (!refusal.remedy.empty()) rows_ += summary_row("to go on", refusal.remedy);
-    if (const Membership* membership = account.ledger.membership()) rows_ += peer_rows(*membership);
+    if (const Membership* membership = account.ledger.tightest_membership())
+      rows_ += peer_rows(*membership);
     holds_any_ = account.totals().live + account.totals().spilled > 0;
   }
 
@@ -191,7 +196,7 @@ class ExplainedRefusals {
 
 void report_refusal(Refusal refusal) {
   Account& account = *refusal.account;
-  if (const Membership* membership = account.ledger.membership()) {
+  if (const Membership* membership = account.ledger.tightest_membership()) {
     refusal.by_peers = membership->peers().in_use;
   }
   Suballocator* owner = Suballocator::asking(account, refusal.kind);

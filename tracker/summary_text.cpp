@@ -92,6 +92,24 @@ std::string live_phrase(const Account& account) {
                      format_size(stats.suballocator_idle()));
 }
 
+std::string job_cap_phrase(const Account& account) {
+  const Ledger& ledger = account.ledger;
+  const auto phrase = [](size_t cap, const std::string& scope) {
+    return fmt::format("{} for {}", cap == unlimited ? "no cap" : "cap " + format_size(cap), scope);
+  };
+  if (account.group.empty()) {
+    return ledger.own_cap() != unlimited ? phrase(ledger.own_cap(), "this process") : "no cap";
+  }
+  const Membership* membership = ledger.membership();  // none in the sum of a whole group
+  const size_t own_cap = membership != nullptr ? ledger.own_cap() : account.stats.own_cap - 1;
+  std::string shared =
+      phrase(membership != nullptr ? membership->cap() : ledger.cap(), "group " + account.group);
+  if (own_cap == unlimited) return shared;
+  if (membership != nullptr) return phrase(own_cap, "this process, ") + shared;
+  if (account.device.is_host()) return fmt::format("cap {} per process", format_size(own_cap));
+  return phrase(own_cap, "one process, ") + shared;
+}
+
 }  // namespace
 
 std::string device_label(const DeviceIdentity& device) {
@@ -104,21 +122,11 @@ std::string asked_phrase(size_t bytes) {
 }
 
 std::string cap_phrase(const Account& account) {
-  const Ledger& ledger = account.ledger;
-  const auto phrase = [](size_t cap, const std::string& scope) {
-    return fmt::format("{} for {}", cap == unlimited ? "no cap" : "cap " + format_size(cap), scope);
-  };
-  if (account.group.empty()) {
-    return ledger.is_capped() ? phrase(ledger.cap(), "this process") : "no cap";
-  }
-  const Membership* membership = ledger.membership();  // none in the sum of a whole group
-  const size_t own_cap = membership != nullptr ? ledger.own_cap() : account.stats.own_cap - 1;
-  std::string shared =
-      phrase(membership != nullptr ? membership->cap() : ledger.cap(), "group " + account.group);
-  if (own_cap == unlimited) return shared;
-  if (membership != nullptr) return phrase(own_cap, "this process, ") + shared;
-  if (account.device.is_host()) return fmt::format("cap {} per process", format_size(own_cap));
-  return phrase(own_cap, "one process, ") + shared;
+  const UserCap* user = account.ledger.user_cap();
+  if (user == nullptr || user->bytes == unlimited) return job_cap_phrase(account);
+  const bool job_has_cap = account.ledger.own_cap() != unlimited || !account.group.empty();
+  return fmt::format("{}cap {} for {}", job_has_cap ? job_cap_phrase(account) + ", " : "",
+                     format_size(user->bytes), user->scope);
 }
 
 std::string use_by_kind(const Account& account) {

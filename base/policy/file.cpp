@@ -105,7 +105,7 @@ class PolicyParser {
     const KnobSpec& knob = nearest_knob(plain_key(typed));
     const std::string name = lowercase(knob.name);
     if (!is_knob(typed)) {
-      return complain(key.line, "'{:.80}' is not a knob; did you mean {}?", typed, name);
+      return complain(key.line, "'{:.80}' is not a knob; the nearest is {}", typed, name);
     }
     if (std::ranges::count(section.rules, &knob, &PolicyRule::knob) > 0) {
       return complain(key.line, "{} is set twice in one section", name);

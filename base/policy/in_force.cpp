@@ -49,7 +49,6 @@ struct PolicyReading {
   const PolicyReading* replaced = nullptr;
 };
 constinit std::atomic<const PolicyReading*> last_reading = nullptr;
-constinit std::atomic<Nanoseconds> next_look = 0;
 
 std::unique_ptr<PolicyReading> read_stamped(const std::string& further_path, uid_t user,
                                             const FileStamps& stamps) {
@@ -76,16 +75,19 @@ std::string reason_to_ignore(const PolicyReading& edit, const PolicyReading& bef
   return {};
 }
 
-bool take_up_edit(const PolicyReading& before) {
-  FileStamps stamps = stamp_files(before.further_path);
-  if (stamps == before.stamps) return false;
-  if (stamps.size() < before.stamps.size() || std::ranges::any_of(stamps, [](const auto& stamp) {
-        return stamp.size < 0 || stamp.is_fresh();
-      })) {
+void take_up_edit(const PolicyReading& before, IfBeingSaved choice) {
+  const FileStamps stamps = stamp_files(before.further_path);
+  if (stamps == before.stamps) return;
+  const auto is_unsure = [](const FileStamp& stamp) { return stamp.size < 0 || stamp.is_fresh(); };
+  if (stamps.size() < before.stamps.size() || std::ranges::any_of(stamps, is_unsure)) {
+    if (choice == IfBeingSaved::leave) {
+      next_policy_look = 0;  // for the next caller
+      return;
+    }
     sleep_for(time_to_save);
   }
   auto edit = read_stamped(before.further_path, before.user, stamps);
-  if (stamp_files(before.further_path) != stamps) return false;  // the next look will find it
+  if (stamp_files(before.further_path) != stamps) return;  // the next look will find it
 
   const std::string reason = reason_to_ignore(*edit, before);
   if (!reason.empty() && before.policy.mistakes.empty()) {
@@ -95,7 +97,6 @@ bool take_up_edit(const PolicyReading& before) {
     log(LogLevel::info, "the policy has changed");
   }
   put_in_force(std::move(edit));
-  return true;
 }
 
 }  // namespace
@@ -103,7 +104,7 @@ bool take_up_edit(const PolicyReading& before) {
 const UserPolicy& load_policy(const std::string& further_path) {
   const PolicyReading* known = last_reading;
   if (known != nullptr && known->further_path == further_path && known->user == geteuid()) {
-    follow_policy();
+    follow_policy(IfBeingSaved::wait);
     return policy_in_force();
   }
   const ErrnoGuard errno_guard;
@@ -113,26 +114,26 @@ const UserPolicy& load_policy(const std::string& further_path) {
     sleep_for(time_to_save);
     stamps = stamp_files(further_path);
   }
-  next_look = coarse_now() + between_looks;
-  return put_in_force(read_stamped(further_path, geteuid(), stamps));
+  const UserPolicy& policy = put_in_force(read_stamped(further_path, geteuid(), stamps));
+  next_policy_look = now() + between_looks;
+  return policy;
 }
 
 const UserPolicy& policy_in_force() {
+  if (const PolicyReading* reading = last_reading) return reading->policy;
   static const UserPolicy* const none = new UserPolicy;
-  const PolicyReading* reading = last_reading;
-  return reading != nullptr ? reading->policy : *none;
+  return *none;
 }
 
-bool follow_policy() noexcept try {
-  const PolicyReading* before = last_reading;
-  if (before == nullptr) return false;
-  Nanoseconds due = next_look;
-  const Nanoseconds time = coarse_now();
-  if (time < due || !next_look.compare_exchange_strong(due, time + between_looks)) return false;
+void follow_policy(IfBeingSaved choice) noexcept {
+  Nanoseconds due = next_policy_look;
+  const Nanoseconds time = now();
+  if (time < due || !next_policy_look.compare_exchange_strong(due, time + between_looks)) return;
   const ErrnoGuard errno_guard;
-  return take_up_edit(*before);
-} catch (const std::bad_alloc&) {
-  return false;  // until the next look
+  try {
+    take_up_edit(*last_reading, choice);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next look will find it
+  }
 }
 
 }  // namespace vramshim

@@ -1,6 +1,8 @@
 // The policy that this process is under, and how an edit reaches it.
 #pragma once
 
+#include <atomic>
+
 #include "base/policy/user_policy.h"
 
 namespace vramshim {
@@ -12,8 +14,12 @@ const UserPolicy& load_policy(const std::string& further_path);
 // Empty until one is loaded. It makes no system call, and what it returns stays valid.
 const UserPolicy& policy_in_force();
 
-// Takes up an edit, unless it has a mistake. It looks once a second at most, and waits a moment for
-// a file that is still being saved, so call it under no lock. True if the policy has changed.
-bool follow_policy() noexcept;
+enum class IfBeingSaved { wait, leave };
+
+// Takes up an edit, unless it has a mistake. It looks once a second at most. Call it under no lock.
+void follow_policy(IfBeingSaved choice) noexcept;
+
+// Until then there is nothing to do.
+inline constinit std::atomic<Nanoseconds> next_policy_look = for_ever;
 
 }  // namespace vramshim

@@ -41,10 +41,14 @@ void add_caps(const PolicyRule& rule, UserPolicy& policy) {
 
 }  // namespace
 
+const PolicyCap* UserPolicy::lowest_cap(size_t device_total) const {
+  const auto bytes = [&](const PolicyCap& cap) { return cap.amount.of(device_total); };
+  return caps.empty() ? nullptr : &*std::ranges::min_element(caps, {}, bytes);
+}
+
 size_t UserPolicy::cap(size_t device_total) const {
-  size_t lowest = mistakes.empty() ? unlimited : 0;
-  for (const PolicyCap& cap : caps) lowest = std::min(lowest, cap.amount.of(device_total));
-  return lowest;
+  if (!mistakes.empty()) return 0;
+  return caps.empty() ? unlimited : lowest_cap(device_total)->amount.of(device_total);
 }
 
 UserPolicy policy_of_sections(std::span<const PolicyFile> files,

@@ -30,6 +30,7 @@ struct UserPolicy {
   bool has_cap() const { return !caps.empty() || !mistakes.empty(); }
   // For all of the user's processes together.
   size_t cap(size_t device_total) const;
+  const PolicyCap* lowest_cap(size_t device_total) const;  // or null
 };
 
 // `files` are in the order of `policy_paths`. A later one outranks an earlier one's defaults, and

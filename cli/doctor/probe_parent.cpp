@@ -29,7 +29,11 @@ void forget_knobs() {
     }
   }
   for (const std::string& name : names) unsetenv(name.c_str());
-  setenv("VRAMSHIM_GROUP", "none", 1);  // or a job around the doctor would put its own back
+  // A job around the doctor, or the machine's policy, would put its own back.
+  for (const char* knob : {"GROUP", "STATS", "TRACE", "RESERVE", "GROW", "SPILL", "CHECK"}) {
+    setenv(knob_named(knob).variable().c_str(), "none", 1);
+  }
+  setenv("VRAMSHIM_RETRY", "0", 1);
 }
 
 [[noreturn]] void become_probe(const char* api, const std::optional<std::filesystem::path>& library,
@@ -42,6 +46,7 @@ void forget_knobs() {
   forget_knobs();
   if (library) {
     setenv("VRAMSHIM_LIMIT", format_size(probe_cap).c_str(), 1);
+    setenv("VRAMSHIM_DISABLE", "0", 1);
     preload_library(*library);
   } else {
     setenv("VRAMSHIM_DISABLE", "1", 1);  // in case the user preloads it everywhere

@@ -4,6 +4,7 @@
 
 #include "base/descriptor.h"
 #include "base/job.h"
+#include "base/policy/in_force.h"
 #include "cli/command.h"
 #include "cli/doctor/checks.h"
 #include "cli/run/library.h"
@@ -82,12 +83,14 @@ void check_system(Findings& findings, const Knobs& knobs) {
 
   check_job(findings, knobs);
   if (!knobs.group.empty()) check_group(findings, {knobs.group, geteuid()});
+  const bool has_user_cap = !policy_in_force().caps.empty();
+  if (has_user_cap) check_group(findings, GroupName::of_user(geteuid()));
 
   try {
     try_making_group({"", geteuid()});
     findings.add(ok, "/dev/shm can hold a cap that processes share");
   } catch (const GroupError& error) {
-    const bool is_needed = !knobs.group.empty() && knobs.group.find('/') == std::string::npos;
+    const bool is_needed = has_user_cap || (!knobs.group.empty() && knobs.group.find('/') == std::string::npos);
     findings.add(is_needed ? problem : note,
                  "/dev/shm cannot hold a group, so each process is capped by itself unless its "
                  "group is a path elsewhere: {}",

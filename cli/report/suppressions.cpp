@@ -2,30 +2,16 @@
 
 #include <fmt/core.h>
 
-#include <boost/locale/encoding_utf.hpp>
 #include <cstring>
 #include <fstream>
 
+#include "base/text.h"
 #include "cli/command.h"
 
 namespace vramshim::report {
 namespace {
 
 constexpr size_t largest_file = MiB;
-
-// Windows PowerShell writes UTF-16, with a byte order mark.
-std::optional<std::string> as_utf8(std::string bytes) {
-  if (bytes.starts_with("\xef\xbb\xbf")) return bytes.substr(3);
-  if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) return bytes;
-  if (bytes.size() % 2 != 0) return std::nullopt;
-  const size_t high = bytes.starts_with('\xff') ? 1 : 0;
-  std::u16string units;
-  for (size_t at = 2; at < bytes.size(); at += 2) {
-    units += static_cast<char16_t>(static_cast<uint8_t>(bytes[at + high]) << 8 |
-                                   static_cast<uint8_t>(bytes[at + 1 - high]));
-  }
-  return boost::locale::conv::utf_to_utf<char>(units);
-}
 
 std::string_view trimmed(std::string_view line) {
   for (std::string_view before; before.size() != line.size() || before.data() == nullptr;) {
@@ -56,15 +42,15 @@ void Suppressions::read(const std::string& path) {
     throw refuse(fmt::format("cannot be read: {}", std::strerror(errno)));
   bytes.resize(file.gcount());
   const bool is_too_large = bytes.size() > largest_file;
-  const std::optional<std::string> text = as_utf8(std::move(bytes));
-  if (is_too_large || !text || text->find('\0') != std::string::npos) {
+  const std::string text = as_utf8(bytes);
+  if (is_too_large || text.find('\0') != std::string::npos) {
     throw refuse(
         fmt::format("is not a list of patterns: give text of up to {}, with one on each line",
                     format_size(largest_file)));
   }
 
   size_t number = 0;
-  for (std::string_view rest = *text; !rest.empty();) {
+  for (std::string_view rest = text; !rest.empty();) {
     const size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
     const std::string_view line = rest.substr(0, end);
     rest.remove_prefix(std::min(end + (rest.substr(end).starts_with("\r\n") ? 2 : 1), rest.size()));

@@ -4,8 +4,9 @@
 namespace vramshim {
 
 Status DeadMembers::operator()(Attempt& attempt) {
-  const Membership* membership = attempt.pool.account.ledger.membership();
-  return helped_if(membership != nullptr && membership->reap() && ++rounds < most_rounds);
+  const Ledger& ledger = attempt.pool.account.ledger;
+  if (ledger.reap_peers() && ++rounds < most_rounds) return success;
+  return helped_if(attempt.by_cap && !std::exchange(has_polled, true) && ledger.poll_peers());
 }
 
 // Both step back, unless the peer was stopped just then: then our claim must fit beside its.
@@ -24,11 +25,17 @@ Status CollidingPeer::operator()(Attempt& attempt) const {
 Status GroupPeers::operator()(Attempt& attempt) const {
   Pool& pool = attempt.pool;
   const Ledger& ledger = pool.account.ledger;
-  const Membership* membership = ledger.membership();
+  const Membership* membership =
+      attempt.by_cap ? ledger.tightest_membership() : ledger.membership();
   const size_t needed = attempt.plan.needed;
   if (membership == nullptr || pool.account.device.is_host()) return out_of_memory;
   if (!attempt.first_appeal) attempt.first_appeal = now();
-  if (!attempt.reclaim_request) attempt.reclaim_request.emplace(*membership);
+  if (!attempt.reclaim_request || &attempt.reclaim_request->membership() != membership) {
+    // Room in the group and room under the user's cap may each be taken while we wait for the
+    // other.
+    if (now() - *attempt.first_appeal > 5 * second) return out_of_memory;
+    attempt.reclaim_request.emplace(*membership);
+  }
   ReclaimRequest& appeal = *attempt.reclaim_request;
   if (attempt.by_cap) {
     const auto is_within_own_cap = [&] {
@@ -37,7 +44,7 @@ Status GroupPeers::operator()(Attempt& attempt) const {
     };
     return helped_if(attempt.could_fit && is_within_own_cap() && appeal.await_room([&] {
       const PoolLock lock(pool, PoolLock::central);
-      return ledger.shortfall(needed, attempt.yields_to_peers);
+      return ledger.shortfall_in(*membership, needed, attempt.yields_to_peers);
     }));
   }
   if (appeal.await_departed(std::max<size_t>(attempt.device_lacks, 1))) {

@@ -25,9 +25,10 @@ struct DropExtra {
   }
 };
 
-// Takes back what the group's dead members held.
+// Takes back what dead peers held, and learns what the living have freed.
 struct DeadMembers {
   int rounds = 0;
+  bool has_polled = false;
   Status operator()(Attempt& attempt) UNDER_NO_LOCK;
 };
 
@@ -62,7 +63,7 @@ struct VendorPoolTrim {
   Status operator()(Attempt& attempt) const UNDER_NO_LOCK;
 };
 
-// Asks the group's other members for their idle blocks.
+// Asks those who share a cap, in the group or as one user, for their idle blocks.
 struct GroupPeers {
   Status operator()(Attempt& attempt) const UNDER_NO_LOCK;
 };

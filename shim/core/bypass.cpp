@@ -5,6 +5,8 @@
 #include "base/knobs.h"
 #include "base/loaded_object.h"
 #include "base/log.h"
+#include "base/policy/in_force.h"
+#include "base/process_knobs.h"
 #include "base/run.h"
 #include "shim/vendors.h"
 
@@ -58,18 +60,18 @@ bool any_library_is_bound_past_us() {
 }  // namespace
 
 void warn_if_bypassed(bool is_forked) {
-  if (!any_variable_starts_with(
-          {"VRAMSHIM_LIMIT", "VRAMSHIM_HOST_LIMIT", "VRAMSHIM_GROUP", hami_variable})) {
-    return;
-  }
+  const bool may_have_cap = any_variable_starts_with(
+      {"VRAMSHIM_LIMIT", "VRAMSHIM_HOST_LIMIT", "VRAMSHIM_GROUP", hami_variable});
   const auto check = [&](const char* file, auto* hooks, bool (*has_started)()) {
     if (!is_file_loaded(file)) return;
-    const Knobs knobs = read_knobs(environ).knobs;
-    if (knobs.disable || !knobs.has_cap()) return;
+    const bool has_policy = std::getenv(policy_variable) != nullptr || !policy_paths({}).empty();
+    if (!has_policy && (!may_have_cap || read_knobs(environ).knobs.disable)) return;
     // It cannot be asked in another namespace, nor by a build without its vendor.
     const bool is_in_reach = hooks != nullptr && library_of(hooks()).is_loaded();
     const bool was_used = is_in_reach && has_started();
     if (!was_used && (is_forked || (is_in_reach && !any_library_is_bound_past_us()))) return;
+    const Knobs knobs = (has_policy ? read_process_knobs() : read_knobs(environ)).knobs;
+    if (knobs.disable || !(knobs.has_cap() || policy_in_force().has_cap())) return;
     set_log_level(knobs.log);
     log(LogLevel::warn,
         "{} was loaded but none of its calls reached vramshim: if the program allocated GPU "

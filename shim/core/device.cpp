@@ -9,6 +9,7 @@
 #include "shim/core/reclaim.h"
 #include "shim/core/retries.h"
 #include "shim/core/route.h"
+#include "shim/core/user_cap.h"
 #include "shim/core/watchdog.h"
 #include "tracker/board/publisher.h"
 
@@ -18,6 +19,7 @@ Pool make_pool(AddressMap& addresses, const DeviceIdentity& identity, Rounding r
   const Limits limits = settle_limits(identity);
   Policy policy = policy_for(process::knobs(), identity, rounding);
   if (process::knobs().decay != 0) policy.start_decay = start_decay_thread;
+  policy.before_miss = follow_user_cap_at_miss;
   policy.watch_for_stalls = start_watchdog;
   policy.ask_other_processes = [](const DeviceIdentity& device, Nanoseconds deadline,
                                   FunctionRef<size_t()> shortfall) {

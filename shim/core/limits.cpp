@@ -6,8 +6,10 @@
 #include "base/errno_guard.h"
 #include "base/job.h"
 #include "base/log.h"
+#include "base/policy/in_force.h"
 #include "shim/core/process.h"
 #include "shim/core/reports.h"
+#include "shim/core/user_cap.h"
 #include "tracker/group/control.h"
 #include "tracker/group/membership.h"
 #include "tracker/group/view.h"
@@ -72,6 +74,34 @@ Limits terms_in_group(const Knobs& knobs, const DeviceIdentity& device, size_t a
   return {own_cap, membership};
 }
 
+Budget job_prospect(const Knobs& knobs, const DeviceIdentity& device, size_t asked_cap) {
+  if (knobs.device_cap_is_mistyped()) return {0};
+  if (knobs.group.empty()) return {asked_cap};
+  const ErrnoGuard errno_guard;
+  try {
+    const GroupFile file(name_of(knobs), GroupFile::Access::read);
+    const GroupCaps caps = group_caps(file, device).value_or(GroupCaps{asked_cap, asked_cap});
+    Budget budget{std::min(caps.present, own_cap_beside(caps.settled, asked_cap))};
+    for (const DeviceView& view : view_group(file)) {
+      if (view.sum->device.uuid != device.uuid) continue;
+      budget.in_use = minus_or_zero(view.in_use(), caps.present - budget.cap);
+      budget.cached = view.cached;
+    }
+    return budget;
+  } catch (const NoSuchGroup&) {
+    return {asked_cap};
+  } catch (const GroupUnavailable&) {
+    return {asked_cap};
+  } catch (const GroupDelayed&) {
+    return {asked_cap};
+  } catch (const GroupError& error) {
+    static constinit std::atomic<bool> explained = false;
+    if (!explained.exchange(true))
+      log(LogLevel::warn, "{}; the device shows no memory", error.what());
+    return {0};
+  }
+}
+
 Limits find_limits(const Knobs& knobs, const DeviceIdentity& device) {
   const Cap& limit = device.is_host() ? knobs.host_limit : knobs.limit;
   const size_t asked = cap_asked_for(limit, device);
@@ -87,7 +117,7 @@ Limits find_limits(const Knobs& knobs, const DeviceIdentity& device) {
     }
     throw std::bad_alloc();
   } catch (const GroupUnavailable& error) {
-    const size_t cap = prospect(knobs, device, asked).cap;
+    const size_t cap = job_prospect(knobs, device, asked).cap;
     log(LogLevel::warn, "{}; so on {} this process is outside the group, with {}", error.what(),
         device_label(device),
         cap == unlimited ? "no cap" : fmt::format("a cap of {} for itself", format_size(cap)));
@@ -129,31 +159,19 @@ Limits settle_limits(const DeviceIdentity& device) {
   return limits;
 }
 
+// Of two caps the lower is shown, and as free what both leave.
 Budget prospect(const Knobs& knobs, const DeviceIdentity& device, size_t asked_cap) {
-  if (knobs.device_cap_is_mistyped()) return {0};
-  if (knobs.group.empty()) return {asked_cap};
-  const ErrnoGuard errno_guard;
-  try {
-    const GroupFile file(name_of(knobs), GroupFile::Access::read);
-    const GroupCaps caps = group_caps(file, device).value_or(GroupCaps{asked_cap, asked_cap});
-    Budget budget{std::min(caps.present, own_cap_beside(caps.settled, asked_cap))};
-    for (const DeviceView& view : view_group(file)) {
-      if (view.sum->device.uuid != device.uuid) continue;
-      budget.in_use = minus_or_zero(view.in_use(), caps.present - budget.cap);
-      budget.cached = view.cached;
-    }
-    return budget;
-  } catch (const NoSuchGroup&) {
-    return {asked_cap};
-  } catch (const GroupUnavailable&) {
-    return {asked_cap};
-  } catch (const GroupDelayed&) {
-    return {asked_cap};
-  } catch (const GroupError& error) {
-    static constinit std::atomic<bool> explained = false;
-    if (!explained.exchange(true))
-      log(LogLevel::warn, "{}; the device shows no memory", error.what());
-    return {0};
+  const Budget job = job_prospect(knobs, device, asked_cap);
+  const Budget user = user_prospect(device);
+  if (user.cap == unlimited) return job;
+  const auto room = [](const Budget& budget) { return minus_or_zero(budget.cap, budget.in_use); };
+  const size_t cap = std::min(job.cap, user.cap);
+  return {cap, cap - std::min(room(job), room(user)), std::max(job.cached, user.cached)};
+}
+
+void explain_cap_of_nothing() {
+  if (process::knobs().device_cap_is_mistyped() || !policy_in_force().mistakes.empty()) {
+    process::announce();
   }
 }
 

@@ -27,6 +27,9 @@ struct Budget {
 // What a process that asks for `asked_cap` would find if it joined, which this does not do.
 Budget prospect(const Knobs& knobs, const DeviceIdentity& device, size_t asked_cap);
 
+// A program that sizes itself by a mistyped cap or policy may give up before it allocates.
+void explain_cap_of_nothing();
+
 // Has the group's members empty their caches. False if there is no group.
 bool ask_group_to_trim();
 

@@ -23,6 +23,7 @@ shim_sources += files(
   'served_pools.cpp',
   'spill.cpp',
   'summary_signal.cpp',
+  'user_cap.cpp',
   'vendor.cpp',
   'vendor_pools.cpp',
   'vmm.cpp',

@@ -113,7 +113,8 @@ const Knobs& knobs() { return fixed_reading.load()->knobs; }
 
 bool hands_out_hooks() try {
   if (fixed_reading != nullptr) return !knobs().disable;
-  const Knobs so_far = read_knobs(environ).knobs;
+  Knobs so_far = read_knobs(environ).knobs;
+  if (so_far.disable) so_far = read_process_knobs().knobs;  // a policy's cap overrules it
   adopt_log_level_and_warn_if_disabled(so_far);
   return !so_far.disable;
 } catch (const std::bad_alloc&) {

@@ -6,6 +6,7 @@
 #include "pool/figures.h"
 #include "shim/core/limits.h"
 #include "shim/core/process.h"
+#include "shim/core/user_cap.h"
 #include "tracker/trace/writer.h"
 
 namespace vramshim {
@@ -13,11 +14,6 @@ namespace {
 
 Status call_on_live(const BlockInfo& block, Address address, CallOn vendor_call) {
   return vendor_call(block.must_seem_unknown() ? unknown_address() : address);
-}
-
-// A program that sizes itself by a mistyped cap may give up before it allocates.
-void explain_mistyped_cap() {
-  if (process::knobs().device_cap_is_mistyped()) process::announce();
 }
 
 }  // namespace
@@ -68,7 +64,8 @@ void cap_memory_info(Vendor& vendor, size_t* free, size_t* total) {
   if (free != nullptr) trace_free_memory_query();
   DeviceContext* context = vendor.current_context();
   if (context == nullptr) return;
-  explain_mistyped_cap();
+  follow_user_cap();
+  explain_cap_of_nothing();
   Pool& pool = context->device.pool;
   if (free != nullptr) *free = free_under_cap(pool, *context, *free);
   if (total != nullptr) *total = std::min(*total, pool.account.ledger.cap());
@@ -76,7 +73,7 @@ void cap_memory_info(Vendor& vendor, size_t* free, size_t* total) {
 
 size_t capped_total(Vendor& vendor, int index, size_t real_total) {
   const Knobs& knobs = process::knobs();
-  explain_mistyped_cap();
+  explain_cap_of_nothing();
   if (const Device* device = vendor.known_device(index)) {
     return std::min(real_total, device->pool.account.ledger.cap());
   }

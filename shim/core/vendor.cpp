@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "shim/core/background.h"
 #include "shim/core/process.h"
+#include "shim/core/user_cap.h"
 #include "tracker/suballocator.h"
 #include "tracker/summary.h"
 
@@ -14,6 +15,7 @@ void Vendor::list_pool(Pool& pool, Context* device) {
   process::note_gpu_use();
   list_account(pool.account);
   list_for_background(pool, device);
+  put_user_cap_on_pools();
   constexpr std::array mode_names{"blocks", "arena", "off"};
   log(LogLevel::info, "{}: {} in all, {}, pool {}", device_label(pool.account.device),
       format_size(pool.account.device.total_bytes), cap_phrase(pool.account),

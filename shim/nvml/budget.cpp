@@ -1,10 +1,11 @@
 #include "shim/nvml/budget.h"
 
 #include "base/log.h"
+#include "base/policy/in_force.h"
 #include "base/process_knobs.h"
+#include "shim/core/user_cap.h"
 #include "shim/nvml/identity.h"
 #include "shim/vendors.h"
-#include "tracker/group/membership.h"
 
 namespace vramshim::nvml {
 namespace {
@@ -19,7 +20,7 @@ void explain_once(std::string_view fault) {
 Knobs knobs_so_far() {
   if (process::is_active) {
     const Knobs& knobs = process::knobs();
-    if (knobs.device_cap_is_mistyped()) process::announce();
+    explain_cap_of_nothing();
     return knobs;
   }
   const KnobReading reading = read_process_knobs();
@@ -28,6 +29,7 @@ Knobs knobs_so_far() {
     const bool caps_devices = knob->name == "LIMIT" || knob->name == "GROUP";
     if (caps_devices && !reading.knobs.disable) explain_once(message);
   }
+  for (const std::string& mistake : policy_in_force().mistakes) explain_once(mistake);
   return reading.knobs;
 }
 
@@ -43,13 +45,11 @@ Budget own_budget(Device& device) {
   device.pool.vendor_pool.read(device.lasting);
   const Ledger& ledger = device.pool.account.ledger;
   const size_t cached = device.pool.account.totals().cached;
-  size_t cached_by_peers = 0;
-  if (const Membership* membership = ledger.membership()) {
-    membership->reap();
-    cached_by_peers = membership->peers().cached;
-  }
+  follow_user_cap();
+  ledger.reap_peers();
+  ledger.poll_peers();
   const size_t cap = ledger.cap();
-  return {cap, minus_or_zero(cap, ledger.reported_room(cached)), cached + cached_by_peers};
+  return {cap, minus_or_zero(cap, ledger.reported_room(cached)), cached + ledger.cached_by_peers()};
 }
 
 Budget find_budget(const Knobs& knobs, const DeviceIdentity& identity) {
@@ -63,8 +63,8 @@ Budget find_budget(const Knobs& knobs, const DeviceIdentity& identity) {
 
 std::optional<Budget> budget_of(Handle device, size_t total) {
   const Knobs knobs = knobs_so_far();
-  const bool may_have_cap =
-      knobs.limit.is_set() || !knobs.group.empty() || knobs.group_is_malformed;
+  const bool may_have_cap = knobs.limit.is_set() || !knobs.group.empty() ||
+                            knobs.group_is_malformed || policy_in_force().has_cap();
   if (knobs.disable || !may_have_cap) return std::nullopt;
   const DeviceIdentity identity{"cuda", 0, cuda_uuid(device), {}, total};
   if (identity.uuid.empty()) return std::nullopt;

@@ -138,7 +138,7 @@ TEST_CASE("a mistake is named with its line, and leaves no memory") {
       {"[default]\nlimit = ['8G']", "takes one value"},
       {"[default]\nlimit = {0 = '8G'}", "takes one value"},
       {"[users.ada]\nlimit = {0 = '8G'}", "takes one value"},
-      {"[default]\nlimt = '8G'", "did you mean limit?"},
+      {"[default]\nlimt = '8G'", "the nearest is limit"},
       {"[users.other]\ndecay = 60", "decay = '60' is not valid"},
       {"default.LIMIT = '1G'\ndefault.limit = '2G'", "set twice"},
       {"\nlimit = '8G'", "must stand under a heading"},

@@ -185,6 +185,9 @@ GroupFile::~GroupFile() {
 }
 
 std::string GroupFile::described(std::string_view fault) const {
+  if (name_.is_of_user()) {
+    return fmt::format("the file that counts this user's memory, {}, {}", name_.path(), fault);
+  }
   return name_.is_shared()
              ? fmt::format("the group file {} {}", name_.path(), fault)
              : fmt::format("the file of group {}, {}, {}", name_.name, name_.path(), fault);

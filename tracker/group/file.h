@@ -40,6 +40,10 @@ struct GroupName {
   uid_t owner = 0;           // of a private one
   bool is_borrowed = false;  // it is opened by the launcher, where the path means something else
 
+  // Where all of a user's processes are counted under a policy. No knob or command can name it.
+  static GroupName of_user(uid_t user) { return {"=policy", user}; }
+
+  bool is_of_user() const { return name == of_user(owner).name; }
   bool is_shared() const { return name.find('/') != std::string::npos; }
   std::string path() const;
 };
@@ -67,6 +71,8 @@ class GroupFile {
   // Cut short for good: `layout` is now private to this process.
   bool is_lost() const { return guard_ && guard_->was_replaced(); }
   bool is_removed() const;
+  // For a removed file that stays mapped. Nobody can cut it short, and guards are few.
+  void stop_guarding() { guard_->stand_down(); }
 
   // Stops a private file from being removed, until `unpin` or the end of this process. False if it
   // has been removed already. Throws a GroupError.

@@ -80,13 +80,15 @@ struct GroupEntry {
   int rank;  // -1 for none
   std::atomic<uint8_t> has_reported;
   std::array<char, 140> command;
-  uint32_t pid_namespace;  // 0 if unknown
+  std::atomic<uint8_t> is_silent;  // in a user's file: it did not answer the last poll
+  uint32_t pid_namespace;          // 0 if unknown
   Stats stats;
 
   bool is_alive() const { return life % 2 == 1; }
   bool is_alive_on(uint32_t place) const { return is_alive() && device == place; }
   bool owes_report() const {
-    return has_reported == 0 && stats.totals().allocations + stats.refusals > 0;
+    return has_reported == 0 &&
+           stats.totals().allocations + stats.totals().spills + stats.refusals > 0;
   }
   // `asking` is read first, the reverse of the order in which the two settle.
   size_t claimed_or_asking() const {

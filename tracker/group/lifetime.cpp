@@ -17,7 +17,9 @@ std::unique_ptr<GroupFile> open_and_pin(const GroupName& name, GroupFile::Access
 
 void sweep_groups() {
   remove_drafts();
-  for (const GroupName& group : private_groups()) {
+  std::vector<GroupName> groups = private_groups();
+  groups.push_back(GroupName::of_user(geteuid()));
+  for (const GroupName& group : groups) {
     try {
       if (group.owner == geteuid())
         GroupFile(group, GroupFile::Access::write).remove_if_abandoned();

@@ -11,9 +11,14 @@
 namespace vramshim {
 namespace {
 
+struct JoinedFile {
+  std::atomic<GroupFile*> file = nullptr;
+  std::atomic<GroupEntry*> first_entry = nullptr;
+};
+
 constinit Mutex joining;  // guards writing the next two; no driver call is made under it
-constinit std::atomic<GroupFile*> joined_file = nullptr;
-constinit std::atomic<GroupEntry*> first_entry = nullptr;
+constinit JoinedFile joined_group;
+constinit JoinedFile joined_user;
 constinit Doorbell private_doorbell;
 constinit std::atomic<bool> removal_needs_no_warning = false;
 
@@ -26,7 +31,7 @@ void check_caps(const GroupFile& file, const GroupDevice& device) {
 
 void warn_of_erasure(const GroupFile& file) {
   static constinit std::atomic<bool> warned = false;
-  if (file.is_lost() || warned.exchange(true)) return;
+  if (file.is_lost() || file.name().is_of_user() || warned.exchange(true)) return;
   log(LogLevel::warn,
       "the group file {} was emptied while in use: its members write it again and the cap holds, "
       "but their statistics start anew",
@@ -38,7 +43,12 @@ void warn_of_erasure(const GroupFile& file) {
 Membership& Membership::join(const GroupName& name, const DeviceIdentity& identity,
                              size_t asked_cap) {
   const Lock lock(joining);
-  if (joined_file == nullptr) joined_file = enter_group(name, GroupFile::Access::create).release();
+  auto& [joined_file, first_entry] = name.is_of_user() ? joined_user : joined_group;
+  if (GroupFile* old = joined_file; old == nullptr || (name.is_of_user() && old->is_removed())) {
+    joined_file = enter_group(name, GroupFile::Access::create).release();
+    first_entry = nullptr;
+    if (old != nullptr) old->stop_guarding();
+  }
   GroupFile& file = *joined_file;
   if (file.was_found_erased()) warn_of_erasure(file);
   for (;;) {
@@ -54,18 +64,21 @@ Membership& Membership::join(const GroupName& name, const DeviceIdentity& identi
     if (joined->was_erased() || joined->key_ != device_key(identity.api, identity.uuid)) continue;
     if (first_entry == nullptr) {
       first_entry = &entry;
-      private_doorbell.ring();
+      if (!name.is_of_user()) private_doorbell.ring();
     }
     return *joined.release();
   }
 }
 
 void Membership::leave() {
-  GroupFile* file = joined_file;
-  if (file == nullptr) return;
-  if (const GroupEntry* entry = first_entry; entry && entry->device == 0) warn_of_erasure(*file);
   removal_needs_no_warning = true;
-  leave_group(*file);
+  for (const JoinedFile* joined : {&joined_group, &joined_user}) {
+    GroupFile* file = joined->file;
+    if (file == nullptr) continue;
+    const GroupEntry* entry = joined->first_entry;
+    if (entry != nullptr && entry->device == 0) warn_of_erasure(*file);
+    leave_group(*file);
+  }
 }
 
 Membership::Membership(GroupFile& file, GroupDevice& device, GroupEntry& entry,
@@ -80,8 +93,14 @@ Membership::Membership(GroupFile& file, GroupDevice& device, GroupEntry& entry,
       is_host_(identity.is_host()) {}
 
 Doorbell& Membership::doorbell() {
-  GroupEntry* entry = first_entry;
+  GroupEntry* entry = joined_group.first_entry;
   return entry != nullptr ? entry->bell : private_doorbell;
+}
+
+Doorbell& Membership::user_doorbell() {
+  static constinit Doorbell meanwhile;
+  GroupEntry* entry = joined_user.first_entry;
+  return entry != nullptr ? entry->bell : meanwhile;
 }
 
 size_t Membership::decoded(uint64_t (GroupLayout::*which)(const GroupDevice&) const) const {
@@ -113,7 +132,9 @@ size_t Membership::decoded(uint64_t (GroupLayout::*which)(const GroupDevice&) co
   return is_damaged_ ? 0 : *cap;
 }
 
-size_t Membership::cap() const { return decoded(&GroupLayout::present_cap); }
+size_t Membership::cap() const {
+  return std::min(outer_cap_.load(), decoded(&GroupLayout::present_cap));
+}
 size_t Membership::settled_cap() const {
   return group().settled_cap(device_) != 0 ? decoded(&GroupLayout::settled_cap) : cap();
 }
@@ -159,13 +180,41 @@ size_t Membership::peers_claimed_or_asking() const {
 
 bool Membership::reap() const {
   const ErrnoGuard errno_guard;
-  if (!removal_needs_no_warning && file_.is_removed() && !removal_needs_no_warning.exchange(true)) {
+  if (!is_of_user_ && !removal_needs_no_warning && file_.is_removed() &&
+      !removal_needs_no_warning.exchange(true)) {
     log(LogLevel::warn,
         "the group file {} has been removed: processes that start now will not share this cap",
         file_.name().path());
   }
   const bool waited = !was_erased() && await_missing_members(group());
   return vramshim::reap(file_, &device_) || waited;
+}
+
+void Membership::copy_usage(const Stats& live) {
+  const Totals totals = live.totals();
+  Stats& copy = entry_.stats;
+  copy.usage.front().used.set(minus_or_zero(totals.used, live.withheld));
+  copy.usage.front().idle.set(totals.cached);
+  copy.caches.set(1);
+  entry_.is_silent = false;
+}
+
+// One that is stopped is waited for once, by whoever asks first.
+bool Membership::poll_peers() const {
+  constexpr Nanoseconds patience = 400 * millisecond;
+  std::vector<std::pair<GroupEntry*, uint64_t>> polled;
+  for_each_peer([&](GroupEntry& peer) {
+    if (peer.reserved <= peer.overhead || peer.is_silent != 0) return;
+    polled.emplace_back(&peer, group().ask_to_shed(peer, 0));
+  });
+  const Nanoseconds began = now();
+  for (const auto& [peer, request] : polled) {
+    while (peer->answers < request && is_present(file_, *peer) && now() - began < patience) {
+      sleep_for(std::clamp((now() - began) / 4, 20 * microsecond, 10 * millisecond));
+    }
+    if (peer->answers < request) peer->is_silent = true;
+  }
+  return !polled.empty();
 }
 
 // Each says what it is asking before it reads the others, so of two that race at least one sees
@@ -205,7 +254,7 @@ void Membership::publish(size_t claimed, size_t reserved, size_t overhead) {
   entry_.reserved.set(reserved);
   entry_.overhead.set(overhead);
   entry_.peak_reserved.raise_to(reserved);
-  if (has_grown) sample_peaks();
+  if (has_grown && !is_of_user_) sample_peaks();
 }
 
 void Membership::sample_peaks() {

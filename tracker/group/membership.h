@@ -1,4 +1,4 @@
-// This process's part in its group, on one device. Never destroyed.
+// This process's part in its group, or among its user's processes, on one device. Never destroyed.
 #pragma once
 
 #include "tracker/account.h"
@@ -17,16 +17,22 @@ class Membership {
 
   // Where this process's helper thread listens. It changes once, at the first join.
   static Doorbell& doorbell();
+  // The same in the user's file, once that is joined. It changes if the file is made anew.
+  static Doorbell& user_doorbell();
 
   const std::string& group_name() const { return file_.name().name; }
   GroupLayout& group() const { return file_.layout(); }
   const GroupDevice& device() const { return device_; }
   Stats& stats() const { return entry_.stats; }
+  bool is_of_user() const { return is_of_user_; }
+  bool file_is_removed() const { return file_.is_removed(); }
 
   // 0 once the file is damaged.
   size_t cap() const;
   // As it was before any `vramshim limit`.
   size_t settled_cap() const;
+  // A cap that is not in the file.
+  void hold_to(size_t cap) { outer_cap_ = cap; }
 
   template <class Visit>
   void for_each_peer(Visit visit) const {
@@ -45,6 +51,11 @@ class Membership {
   size_t peers_claimed() const;
   size_t peers_claimed_or_asking() const;
   bool reap() const;
+
+  // A process's counters lie elsewhere than in the user's file, and a cache hit changes only those.
+  // So it copies them there when it is polled. `poll_peers` is false if there was nobody to ask.
+  void copy_usage(const Stats& live);
+  bool poll_peers() const;
 
   // The pool's lock guards these four. A claim can also fail because a peer's came at that instant.
   bool try_claim(size_t bytes);
@@ -83,6 +94,8 @@ class Membership {
   const size_t device_total_;
   const size_t asked_cap_;
   const bool is_host_;
+  const bool is_of_user_ = file_.name().is_of_user();
+  std::atomic<size_t> outer_cap_ = unlimited;
   mutable std::atomic<bool> is_damaged_ = false;
   mutable GroupBackup backup_{group(), device_, entry_};
   std::atomic<unsigned> restoring_ = 0;  // odd during `restore`

@@ -12,6 +12,8 @@ class ReclaimRequest {
  public:
   explicit ReclaimRequest(const Membership& membership) : membership_(membership) {}
 
+  const Membership& membership() const { return membership_; }
+
   // True once `shortfall` gives 0; false once that is hopeless, or the holders have had their time.
   bool await_room(FunctionRef<size_t()> shortfall);
 
