@@ -22,8 +22,8 @@ base_sources = files(
 )
 
 # Apart from the rest, so that every variant of the build shares it.
-base = declare_dependency(dependencies: base,
-  link_with: static_library('toml', 'policy/toml.cpp', dependencies: base,
-    gnu_symbol_visibility: 'inlineshidden', override_options: ['optimization=s', 'debug=false']))
+toml_library = static_library('toml', 'policy/toml.cpp', dependencies: base,
+  gnu_symbol_visibility: 'inlineshidden', override_options: ['optimization=s', 'debug=false'])
+base = declare_dependency(dependencies: base, link_with: toml_library)
 
 base_library = static_library('base', base_sources, dependencies: base, kwargs: library_folder)

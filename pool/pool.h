@@ -88,8 +88,9 @@ class Pool {
     for (ThreadCache* cache : caches()) cache->collect(thorough);
   }
 
-  // From now on nothing is reused; a plain free takes the slow path; no block has slack.
   void set_user_cap(const UserCap& cap) UNDER_NO_LOCK;
+
+  // From now on nothing is reused; a plain free takes the slow path; no block has slack.
   void switch_off() UNDER_NO_LOCK { add_detour(pool_is_off); }
   void stop_fast_frees() UNDER_NO_LOCK { add_detour(frees_need_more_than_a_wait); }
   void stop_giving_slack() UNDER_NO_LOCK;

@@ -90,7 +90,8 @@ void check_system(Findings& findings, const Knobs& knobs) {
     try_making_group({"", geteuid()});
     findings.add(ok, "/dev/shm can hold a cap that processes share");
   } catch (const GroupError& error) {
-    const bool is_needed = has_user_cap || (!knobs.group.empty() && knobs.group.find('/') == std::string::npos);
+    const bool is_needed =
+        has_user_cap || (!knobs.group.empty() && knobs.group.find('/') == std::string::npos);
     findings.add(is_needed ? problem : note,
                  "/dev/shm cannot hold a group, so each process is capped by itself unless its "
                  "group is a path elsewhere: {}",

@@ -22,7 +22,8 @@ static struct block* block_with_data(void) {
   struct block* block = any_block(LIVE);
   if (!block || block->kind == ARRAY || capture_is_open()) return NULL;
   // On HIP 5.2 finished work can hold memory past its free, and then what fits depends on timing.
-  if (model.vendor.is_hip5 && block->bytes > model.device_bytes / 4) return NULL;
+  const bool fills_device = !model.avoids[FULL_DEVICE] && block->bytes > model.device_bytes / 4;
+  if (model.vendor.is_hip5 && fills_device) return NULL;
   if (block->device != current_device()) use_device(block->device);
   forget_stale_blocks();
   return block;

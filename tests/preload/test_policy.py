@@ -102,7 +102,9 @@ def test_a_users_processes_share_one_cap_and_other_users_have_their_own(gpu, mac
     second.do("alloc", GIB - MOST)
     builder.do("alloc", 2 * GIB)
     run = second.leave()
-    assert run.said("800 MiB by other processes, cap 1 GiB for this user (/etc/vramshim.toml, line 2)")
+    assert run.said(
+        "800 MiB by other processes, cap 1 GiB for this user (/etc/vramshim.toml, line 2)"
+    )
     assert run.said(f"800 MiB in pid {first.pid}")
 
 
@@ -349,7 +351,10 @@ def test_jobs_that_outlive_a_logout_are_counted_again(any_gpu, machine):
 
 
 def test_emptying_it_lifts_no_cap(any_gpu, machine):
-    first, second = machine.start(any_gpu).do("alloc", MOST), machine.start(any_gpu).do("alloc", MIB)
+    first, second = (
+        machine.start(any_gpu).do("alloc", MOST),
+        machine.start(any_gpu).do("alloc", MIB),
+    )
     os.truncate(machine.adas_file, 0)
     assert second.ask("alloc", MOST) == OUT_OF_MEMORY
     first.do("free", 1)

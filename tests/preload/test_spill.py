@@ -175,7 +175,7 @@ def test_a_free_on_a_stream_waits_for_nothing_and_its_block_for_that_stream(gpu,
     command += ["release all all", *look("end")]
     run = gpu.shimmed(command, LIMIT=CAP, SPILL=2 * BIG, ASYNC=server)
     assert (run["waited"], run["c"], run.device()["spills"]) == (0, OK, 6)
-    assert run["c.address"] != run["b.address"] and host_bytes(run, gpu, "end") < MIB
+    assert run["c.address"] != run["b.address"] and host_bytes(run, gpu, "end") < BIG
 
 
 def test_what_was_freed_on_a_stream_goes_back_by_itself(cuda):

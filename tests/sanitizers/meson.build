@@ -11,7 +11,7 @@ endforeach
 quick_build = ['optimization=0', 'debug=false', 'werror=false', 'warning_level=0']
 # The library's own flags, but with fmt linked: compiling it into each part would double the time.
 library_needs = declare_dependency(
-  include_directories: root_include, compile_args: library_args,
+  include_directories: root_include, compile_args: library_args, link_with: toml_library,
   dependencies: [dependency('fmt', include_type: 'system'), json, iberty, cuda_headers, threads, dl])
 sanitized_programs = []
 foreach sanitizer, checks : {'address': 'address,undefined', 'thread': 'thread'}
