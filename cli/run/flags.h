@@ -40,7 +40,7 @@ inline void add_knob_flags(CLI::App& command, RunOptions& options) {
       "The fastest settings: --pool arena --async pool --free async. A flag beside it wins.\n"
       "Gives up: a free no longer waits for the device; memory cannot be shared by IPC; "
       "cudaMallocAsync memory ignores the vendor pool's settings and dies with its context; "
-      "cached memory is returned only under pressure; a job may need more memory"));
+      "one live piece keeps its whole chunk, so a job may need more memory"));
   for (CLI::Option* option : added) {
     const std::string flag = option->get_name();
     const manual::Placement placement = manual::placement_of(flag);
