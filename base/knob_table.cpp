@@ -204,7 +204,7 @@ constexpr std::array table{
              "Where the summary goes at exit; JSON if the path ends in .json", parse_stats},
     KnobSpec{"POOL", "blocks, arena or off", "How memory is cached; off still caps and counts",
              parse_pool},
-    KnobSpec{"CACHE", "auto, max, a size or a share", "Most idle bytes kept on each device",
+    KnobSpec{"CACHE", "auto, max, a size or a share", "How large the cache may get on each device",
              parse_cache},
     KnobSpec{
         "HEADROOM", "a share (5%) or a size", "Device memory that idle blocks leave free",
@@ -237,7 +237,7 @@ constexpr std::array table{
     KnobSpec{"HOST_LIMIT", "none, a size (4GiB) or a share (10%)", "Cap on pinned host memory",
              parse_host_limit, true},
     KnobSpec{"HOST_CACHE", "auto, a size (1GiB) or a share",
-             "Most idle bytes of pinned host memory", parse_host_cache},
+             "How large the cache of pinned memory may get", parse_host_cache},
     KnobSpec{"STACKS", "0, on or a depth up to 256",
              "Record call stacks, to say who holds memory at a refusal and at exit", parse_stacks},
     KnobSpec{"TRACE", "off or a path", "Record every allocation and free, for vramshim report",
@@ -254,7 +254,9 @@ constexpr std::array table{
              "Charge the memory of contexts and modules too", parse_overhead},
     KnobSpec{"DECAY", "auto, off or a duration (30s)",
              "Give back blocks that are idle for this long", parse_decay},
-    KnobSpec{"DISABLE", "0 or 1", "Step aside entirely",
+    KnobSpec{"PUBLISH", "on or off", "Let top, metrics and trim --all reach the process",
+             [](auto text, Knobs& knobs) { return parse_switch(text, knobs.publishes); }},
+    KnobSpec{"DISABLE", "0 or 1", "Switch vramshim off",
              [](auto text, Knobs& knobs) { return parse_switch(text, knobs.disable); }},
     KnobSpec{"LOG", "warn, off, info or debug", "Messages on stderr", parse_log},
 };

@@ -44,6 +44,7 @@ struct Knobs {
   PoolMode pool = PoolMode::blocks;
   std::optional<Amount> cache;  // empty: the allowance follows reuse
   Amount headroom{.percent = 5};
+  bool publishes = true;
   bool disable = false;
   LogLevel log = LogLevel::warn;
   bool pool_serves_async = false;

@@ -53,8 +53,7 @@ class LostVariables {
     if (lacks_host_cap()) {
       warnings.emplace_back(
           "this process is under vramshim run --host-limit, but VRAMSHIM_HOST_LIMIT was dropped "
-          "and "
-          "no launcher answers; so its pinned memory has no cap");
+          "and no launcher answers; so its pinned memory has no cap");
     }
     if (has("VRAMSHIM_GROUP")) return;
     if (mark->launcher == JobMark::per_process && has("VRAMSHIM_LIMIT")) return;

@@ -6,7 +6,8 @@ groups:
       - alert: VramshimAllocationsRefused
         expr: >
           increase(vramshim_user_refusals_total[10m]) > 0
-          or (vramshim_user_refusals_total > 0 unless vramshim_user_refusals_total offset 10m)
+          or (vramshim_user_refusals_total > 0
+            unless last_over_time(vramshim_user_refusals_total[7d] offset 10m))
         labels:
           severity: warning
         annotations:

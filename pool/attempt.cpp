@@ -20,6 +20,16 @@ class Counted {
     if (amount_ > 0) count_ -= amount_;
   }
 
+  // Steps back until it is the only one counted, but not for long.
+  void go_last() {
+    count_ -= amount_;
+    for (const Nanoseconds end = now() + 200 * millisecond; now() < end;
+         sleep_for(50 * microsecond)) {
+      if (size_t none = 0; count_.compare_exchange_strong(none, amount_)) return;
+    }
+    count_ += amount_;
+  }
+
  private:
   std::atomic<size_t>& count_;
   size_t amount_;
@@ -76,11 +86,17 @@ Status allocate_on_miss(Pool& pool, const Request& request, AllocResult& result)
   const bool prepares = request.make_room != MakeRoom::after_failure && !request.is_graph_launch &&
                         request.bytes <= most_ever();
   // Other threads have made room for their requests too, and have yet to take it.
-  const Counted expected(pool.about_to_ask, prepares ? pool.charge_for(request) : 0);
+  Counted expected(pool.about_to_ask, prepares ? pool.charge_for(request) : 0);
+  bool has_gone_last = false;
   for (Retry retry(pool.policy, request);;) {
     if (prepares && !make_room_beforehand(pool, request, pool.about_to_ask) &&
         request.make_room == MakeRoom::beforehand_only) {
       if (retry.wait()) continue;
+      // Another thread's request is counted twice from the moment that the driver has served it.
+      if (pool.policy.spills && !std::exchange(has_gone_last, true)) {
+        expected.go_last();
+        continue;
+      }
       Refusal refusal{&pool.account, request.kind, request.bytes, request.stream, request.stack};
       if (pool.policy.spills && spill(pool, request, retry, result, refusal) == success)
         return success;
@@ -91,7 +107,8 @@ Status allocate_on_miss(Pool& pool, const Request& request, AllocResult& result)
     if (status != out_of_memory || pool.policy.holds_spills) return status;
     if (retry.wait(attempt.plan.needed <= most_ever() && !attempt.is_spent)) continue;
     Refusal refusal = refusal_of(attempt);
-    status = spill(pool, request, retry, result, refusal);
+    // A reserve that does not fit is a mistake in the settings, and leaves the device empty.
+    if (!attempt.plan.is_reserve) status = spill(pool, request, retry, result, refusal);
     if (status == out_of_memory) note_refusal(pool, *request.context, std::move(refusal));
     return status;
   }

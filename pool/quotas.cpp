@@ -32,8 +32,7 @@ void PoolLock::lock_whole(Pool& pool) NO_THREAD_SAFETY_ANALYSIS {
 void PoolLock::unlock_whole(Pool& pool) NO_THREAD_SAFETY_ANALYSIS {
   Publisher* publisher = pool.account.publisher;
   const bool begins_to_decay =
-      pool.policy.start_decay != nullptr && !pool.is_decaying &&
-      (has_surplus(pool) || (publisher != nullptr && publisher->has_unheard_trim()));
+      pool.policy.start_decay != nullptr && !pool.is_decaying && has_surplus(pool);
   if (begins_to_decay) pool.is_decaying = true;
   pool.deal_quotas();
   publish(pool);

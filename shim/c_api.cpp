@@ -146,6 +146,9 @@ int vramshim_release_all(uint64_t* freed_bytes) {
 }
 
 int vramshim_find(const void* pointer, vramshim_allocation* allocation) {
+  // This is how a program asks whether it is under the shim, and it may yet set a knob.
+  if (!process::has_started())
+    return process::hands_out_hooks() ? invalid_value : VRAMSHIM_INACTIVE;
   return on_allocation(pointer, [&](int api, const BlockInfo& block) {
     if (allocation == nullptr) return invalid_value;
     *allocation = {from_address<void*>(block.base), block.requested,

@@ -50,8 +50,7 @@ void report_spill(const Refusal& avoided) try {
   static constinit std::atomic<bool> has_told = false;
   log(has_told.exchange(true) ? LogLevel::info : LogLevel::warn,
       "spilled {} to host memory, as {} has no room ({}{} in use, {}); kernels now read it over "
-      "the "
-      "bus, which is much slower",
+      "the bus, which is much slower",
       format_size(avoided.asked), device_label(account.device),
       avoided.refuser == Refuser::driver ? "the driver is out of memory; " : "",
       format_size(account.in_use()), cap_phrase(account));

@@ -76,6 +76,7 @@ std::string live_phrase(const Account& account) {
     add_item(list, format_size(totals.live),
              "in " + counted(totals.live_allocations(), "allocation"));
   }
+  if (totals.spilled > 0) add_item(list, format_size(totals.spilled), "spilled");
   if (account.stats.abandoned_allocations > 0) {
     add_item(list, format_size(account.stats.abandoned_bytes),
              "in " + counted(account.stats.abandoned_allocations, "allocation") +

@@ -141,6 +141,7 @@ PolicyFile parse_policy(std::string path, std::string_view bytes) {
   PolicyFile file{std::move(path), {}, {}};
   PolicyParser parser(file);
   const std::string text = as_utf8(bytes);
+  file.is_blank = text.find_first_not_of(" \t\r\n") == std::string::npos;
   try {
     for (const TomlKey& key : read_toml(text)) parser.add(key);
   } catch (const TomlError& error) {

@@ -39,6 +39,7 @@ struct PolicyFile {
   std::string path;
   std::vector<PolicySection> sections;  // as they are written
   std::vector<std::string> mistakes;    // each starts with its place
+  bool is_blank = false;                // as a full disk or a slow copy leaves it
 };
 
 PolicyFile parse_policy(std::string path, std::string_view bytes);

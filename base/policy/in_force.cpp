@@ -8,11 +8,13 @@
 #include <memory>
 
 #include "base/log.h"
+#include "base/policy/unix_user.h"
 
 namespace vramshim {
 namespace {
 
 constexpr Nanoseconds between_looks = second;
+constexpr Nanoseconds between_second_readings = 2 * second;  // of files that have not changed
 // Editors empty a file, or move it away, before they write it.
 constexpr Nanoseconds time_to_save = 250 * millisecond;
 
@@ -24,38 +26,49 @@ struct FileStamp {
   Nanoseconds changed = 0;
 
   bool operator==(const FileStamp&) const = default;
-  bool is_fresh() const { return now(CLOCK_REALTIME) - changed < time_to_save; }
+  bool is_fresh() const { return std::abs(now(CLOCK_REALTIME) - changed) < time_to_save; }
 };
 using FileStamps = std::vector<FileStamp>;
 
+FileStamp stamp_of(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return {path};
+  return {path, status.st_ino, status.st_size, to_nanoseconds(status.st_ctim)};
+}
+
 FileStamps stamp_files(const std::string& further_path) {
   FileStamps stamps;
-  for (const std::string& path : policy_paths(further_path)) {
-    struct stat status{};
-    stamps.push_back(
-        stat(path.c_str(), &status) != 0
-            ? FileStamp{path}
-            : FileStamp{path, status.st_ino, status.st_size, to_nanoseconds(status.st_ctim)});
-  }
+  for (const std::string& path : policy_paths(further_path)) stamps.push_back(stamp_of(path));
   return stamps;
 }
 
-// One that has been replaced is not freed, since any thread may be reading it. Edits are few.
 struct PolicyReading {
   std::string further_path;
   uid_t user;
   FileStamps stamps;
-  UserPolicy policy;
+  std::vector<PolicyFile> files;  // the last valid form of each
+  UserPolicy policy{};
+  std::vector<std::string> ignored{};  // why an edit is not in force
+  // It is never freed, since any thread may be reading it. This keeps it from looking leaked.
   const PolicyReading* replaced = nullptr;
+
+  // A name or a file may be found later with no edit.
+  bool is_in_doubt() const {
+    return !ignored.empty() || !policy.mistakes.empty() || policy.has_unknown_group;
+  }
+  auto outcome() const {
+    return std::tie(stamps, ignored, policy.mistakes, policy.warnings, policy.has_unknown_group);
+  }
 };
 constinit std::atomic<const PolicyReading*> last_reading = nullptr;
+constinit std::atomic<Nanoseconds> next_second_reading = 0;
 
 std::unique_ptr<PolicyReading> read_stamped(const std::string& further_path, uid_t user,
                                             const FileStamps& stamps) {
   std::vector<PolicyFile> files;
   for (const FileStamp& stamp : stamps) files.push_back(read_policy_file(stamp.path));
-  return std::make_unique<PolicyReading>(
-      PolicyReading{further_path, user, stamps, policy_for_user(files, user)});
+  next_second_reading = now() + between_second_readings;
+  return std::make_unique<PolicyReading>(PolicyReading{further_path, user, stamps, files});
 }
 
 const UserPolicy& put_in_force(std::unique_ptr<PolicyReading> reading) {
@@ -64,23 +77,57 @@ const UserPolicy& put_in_force(std::unique_ptr<PolicyReading> reading) {
   return reading.release()->policy;
 }
 
-// A full disk or a slow copy leaves a file empty, and nobody means by that to lift the caps.
-std::string reason_to_ignore(const PolicyReading& edit, const PolicyReading& before) {
-  if (!edit.policy.mistakes.empty()) return edit.policy.mistakes.front();
-  for (const FileStamp& stamp : edit.stamps) {
-    const auto earlier = std::ranges::find(before.stamps, stamp.path, &FileStamp::path);
-    const bool was_emptied = stamp.size == 0 && earlier != before.stamps.end() && *earlier != stamp;
-    if (was_emptied && before.policy.has_cap()) return stamp.path + " is empty";
+// Only new names are looked up. A misspelt one would lift the cap of whoever was meant.
+std::string fault_in_edit(const PolicyFile& edit, const PolicyFile& before) {
+  if (!edit.mistakes.empty()) return edit.mistakes.front();
+  if (edit.is_blank && !(before.sections.empty() && before.mistakes.empty()))
+    return edit.path + " is empty";
+  if (before.sections.empty() || !before.mistakes.empty()) return {};
+  for (const PolicySection& section : edit.sections) {
+    const bool is_new = std::ranges::none_of(before.sections, [&](const PolicySection& old) {
+      return old.scope == section.scope && old.name == section.name;
+    });
+    try {
+      if (std::string fault = is_new ? fault_in_name(section) : ""; !fault.empty()) return fault;
+    } catch (const LookupError& error) {
+      return fmt::format("{}: {}", section.place, error.what());
+    }
   }
   return {};
 }
 
-void take_up_edit(const PolicyReading& before, IfBeingSaved choice) {
+// Each file is judged alone, so that a job's own cannot hold up an edit of the machine's.
+void keep_what_was_valid(PolicyReading& edit, const PolicyReading& before) {
+  for (PolicyFile& file : edit.files) {
+    const auto found = std::ranges::find(before.files, file.path, &PolicyFile::path);
+    const PolicyFile earlier = found != before.files.end() ? *found : PolicyFile{file.path, {}, {}};
+    const std::string fault = fault_in_edit(file, earlier);
+    if (fault.empty()) continue;
+    if (earlier.mistakes.empty()) edit.ignored.push_back(fault);
+    file = earlier;
+  }
+  edit.policy = policy_for_user(edit.files, edit.user);
+  if (!before.policy.mistakes.empty()) return;
+  const bool has_lost_group =
+      edit.policy.has_unknown_group && !before.policy.has_unknown_group && before.policy.has_cap();
+  if (edit.policy.mistakes.empty() && !has_lost_group) return;
+  edit.ignored.push_back(has_lost_group ? "a Unix group that the policy names cannot be found"
+                                        : edit.policy.mistakes.front());
+  edit.files = before.files;
+  edit.policy = before.policy;
+}
+
+void take_up_edit(const PolicyReading& before, Follower follower) {
   const FileStamps stamps = stamp_files(before.further_path);
-  if (stamps == before.stamps) return;
-  const auto is_unsure = [](const FileStamp& stamp) { return stamp.size < 0 || stamp.is_fresh(); };
-  if (stamps.size() < before.stamps.size() || std::ranges::any_of(stamps, is_unsure)) {
-    if (choice == IfBeingSaved::leave) {
+  if (stamps == before.stamps) {
+    const bool may_wait = follower == Follower::background || !before.policy.mistakes.empty();
+    if (!before.is_in_doubt() || !may_wait || now() < next_second_reading) return;
+  } else if (stamps.size() < before.stamps.size() ||
+             std::ranges::any_of(stamps, [&](const FileStamp& stamp) {
+               return (stamp.size < 0 || stamp.is_fresh()) &&
+                      std::ranges::count(before.stamps, stamp) == 0;
+             })) {
+    if (follower == Follower::background) {
       next_policy_look = 0;  // for the next caller
       return;
     }
@@ -88,33 +135,45 @@ void take_up_edit(const PolicyReading& before, IfBeingSaved choice) {
   }
   auto edit = read_stamped(before.further_path, before.user, stamps);
   if (stamp_files(before.further_path) != stamps) return;  // the next look will find it
+  keep_what_was_valid(*edit, before);
+  if (edit->outcome() == before.outcome()) return;
 
-  const std::string reason = reason_to_ignore(*edit, before);
-  if (!reason.empty() && before.policy.mistakes.empty()) {
-    log(LogLevel::warn, "{}; this process keeps the last valid policy", reason);
-    edit->policy = before.policy;
-  } else {
-    log(LogLevel::info, "the policy has changed");
+  for (const std::string& fault : edit->ignored) {
+    if (std::ranges::count(before.ignored, fault) > 0) continue;
+    log(LogLevel::warn, "{}; this process keeps the last valid policy", fault);
   }
+  if (edit->ignored.empty()) log(LogLevel::info, "the policy has changed");
   put_in_force(std::move(edit));
+}
+
+// An editor may have emptied a file, or moved the machine's away.
+bool may_be_being_saved(const FileStamps& stamps) {
+  const auto is_emptied = [](const FileStamp& stamp) {
+    return stamp.size == 0 && stamp.is_fresh();
+  };
+  return std::ranges::any_of(stamps, is_emptied) ||
+         (std::ranges::count(stamps, machine_policy_path, &FileStamp::path) == 0 &&
+          stamp_of("/etc").is_fresh());
 }
 
 }  // namespace
 
 const UserPolicy& load_policy(const std::string& further_path) {
   const PolicyReading* known = last_reading;
-  if (known != nullptr && known->further_path == further_path && known->user == geteuid()) {
-    follow_policy(IfBeingSaved::wait);
+  const uid_t user = user_outside_namespace(geteuid());
+  if (known != nullptr && known->further_path == further_path && known->user == user) {
+    follow_policy(Follower::program);
     return policy_in_force();
   }
   const ErrnoGuard errno_guard;
   FileStamps stamps = stamp_files(further_path);
-  const auto is_being_saved = [](const auto& stamp) { return stamp.size == 0 && stamp.is_fresh(); };
-  if (std::ranges::any_of(stamps, is_being_saved)) {
+  if (may_be_being_saved(stamps)) {
     sleep_for(time_to_save);
     stamps = stamp_files(further_path);
   }
-  const UserPolicy& policy = put_in_force(read_stamped(further_path, geteuid(), stamps));
+  auto reading = read_stamped(further_path, user, stamps);
+  reading->policy = policy_for_user(reading->files, user);
+  const UserPolicy& policy = put_in_force(std::move(reading));
   next_policy_look = now() + between_looks;
   return policy;
 }
@@ -125,13 +184,13 @@ const UserPolicy& policy_in_force() {
   return *none;
 }
 
-void follow_policy(IfBeingSaved choice) noexcept {
+void follow_policy(Follower follower) noexcept {
   Nanoseconds due = next_policy_look;
   const Nanoseconds time = now();
   if (time < due || !next_policy_look.compare_exchange_strong(due, time + between_looks)) return;
   const ErrnoGuard errno_guard;
   try {
-    take_up_edit(*last_reading, choice);
+    take_up_edit(*last_reading, follower);
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next look will find it
   }
 }

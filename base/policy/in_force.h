@@ -14,10 +14,12 @@ const UserPolicy& load_policy(const std::string& further_path);
 // Empty until one is loaded. It makes no system call, and what it returns stays valid.
 const UserPolicy& policy_in_force();
 
-enum class IfBeingSaved { wait, leave };
+// The program's thread waits for a file that is being saved. Ours comes back later, and alone asks
+// a directory server again that has failed a process which can go on without it.
+enum class Follower { program, background };
 
 // Takes up an edit, unless it has a mistake. It looks once a second at most. Call it under no lock.
-void follow_policy(IfBeingSaved choice) noexcept;
+void follow_policy(Follower follower) noexcept;
 
 // Until then there is nothing to do.
 inline constinit std::atomic<Nanoseconds> next_policy_look = for_ever;

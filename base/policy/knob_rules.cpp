@@ -63,6 +63,7 @@ KnobReading read_knobs_under(const UserPolicy& policy, std::vector<const char*> 
     knobs.disable = false;
     knobs.pool = PoolMode::off;
   }
+  reading.warnings.insert(reading.warnings.end(), policy.warnings.begin(), policy.warnings.end());
   if (!policy.mistakes.empty()) {
     reading.warnings.push_back(policy.mistakes.front() +
                                "; GPU memory is refused until that is corrected");

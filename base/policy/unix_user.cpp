@@ -8,6 +8,8 @@
 #include <charconv>
 #include <cstring>
 
+#include "base/run.h"
+
 namespace vramshim {
 namespace {
 
@@ -75,6 +77,17 @@ std::vector<gid_t> unix_groups_of(uid_t user) {
   held.push_back(getegid());
   groups.insert(groups.end(), held.begin(), held.end());
   return groups;
+}
+
+uid_t user_outside_namespace(uid_t user) {
+  if (user != 0) return user;
+  static const uid_t outside = [] {
+    const std::string map = read_proc_file("/proc/self/uid_map");
+    char* rest = nullptr;
+    const bool maps_root = std::strtoul(map.c_str(), &rest, 10) == 0;
+    return maps_root ? static_cast<uid_t>(std::strtoul(rest, nullptr, 10)) : 0;
+  }();
+  return outside;
 }
 
 }  // namespace vramshim

@@ -23,4 +23,7 @@ std::string user_name_of(uid_t user);
 // Those that the user has at login and, if this process is the user's, those that it has.
 std::vector<gid_t> unix_groups_of(uid_t user);
 
+// Root in a rootless container is someone else on the machine. Any other user is returned as given.
+uid_t user_outside_namespace(uid_t user);
+
 }  // namespace vramshim

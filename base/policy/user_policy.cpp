@@ -39,6 +39,24 @@ void add_caps(const PolicyRule& rule, UserPolicy& policy) {
   if (const auto& cap = alone.host_limit.everywhere) policy.host_caps.push_back({*cap, rule.place});
 }
 
+// Those of an unknown Unix group's caps that would bind the user as a member.
+void add_caps_of(const PolicySection& unknown, const UserPolicy& as_member, UserPolicy& policy) {
+  policy.has_unknown_group = true;
+  bool has_added = false;
+  for (const auto caps : {&UserPolicy::caps, &UserPolicy::host_caps}) {
+    for (const PolicyCap& cap : as_member.*caps) {
+      if (std::ranges::count(unknown.rules, cap.place, &PolicyRule::place) == 0) continue;
+      (policy.*caps).push_back(cap);
+      has_added = true;
+    }
+  }
+  if (!has_added) return;
+  policy.counts_managed |= as_member.counts_managed;
+  policy.warnings.push_back(fmt::format(
+      "{}: there is no Unix group '{}', so its cap holds for everyone until that is corrected",
+      unknown.place, unknown.name));
+}
+
 }  // namespace
 
 const PolicyCap* UserPolicy::lowest_cap(size_t device_total) const {
@@ -56,6 +74,7 @@ UserPolicy policy_of_sections(std::span<const PolicyFile> files,
   UserPolicy policy;
   for (const PolicyFile& file : files) {
     policy.mistakes.insert(policy.mistakes.end(), file.mistakes.begin(), file.mistakes.end());
+    if (file.is_blank) policy.warnings.push_back(file.path + " is empty, so it sets no cap");
     const RankedRules ranked = ranked_rules(file, applies);
     const size_t earlier_caps = policy.caps.size();
     for (const auto& [name, rules] : ranked) {
@@ -67,7 +86,19 @@ UserPolicy policy_of_sections(std::span<const PolicyFile> files,
     }
     if (policy.caps.size() > earlier_caps) add_what_counts(ranked, policy);
   }
+  if (!policy.mistakes.empty()) {
+    policy.counts_managed = true;  // for when it is corrected
+    policy.defaults.erase("LOG");
+  }
   return policy;
+}
+
+std::string fault_in_name(const PolicySection& section) {
+  using enum PolicySection::Scope;
+  if (section.scope == everyone || (section.scope == user ? user_id : unix_group_id)(section.name))
+    return {};
+  return fmt::format("{}: there is no {} '{}'", section.place,
+                     section.scope == user ? "user" : "Unix group", section.name);
 }
 
 // Only what a section needs is looked up, and of the users only this one: each question may go to
@@ -75,21 +106,33 @@ UserPolicy policy_of_sections(std::span<const PolicyFile> files,
 UserPolicy policy_for_user(std::span<const PolicyFile> files, uid_t user) {
   std::optional<std::string> name;
   std::optional<std::vector<gid_t>> groups;
+  std::vector<const PolicySection*> unknown_groups;
   const PolicySection* asked_about = nullptr;
+  const auto is_own = [&](const PolicySection& section) {
+    if (section.scope != PolicySection::Scope::user) return false;
+    if (!name) name = user_name_of(user);
+    return section.name == *name || section.name == std::to_string(user);
+  };
   try {
-    return policy_of_sections(files, [&](const PolicySection& section) {
+    UserPolicy policy = policy_of_sections(files, [&](const PolicySection& section) {
       asked_about = &section;
-      if (section.scope == PolicySection::Scope::user) {
-        if (!name) name = user_name_of(user);
-        return section.name == *name || section.name == std::to_string(user);
-      }
+      if (section.scope == PolicySection::Scope::user) return is_own(section);
       if (!groups) groups = unix_groups_of(user);
       const auto group = unix_group_id(section.name);
+      if (!group) unknown_groups.push_back(&section);
       return group && std::ranges::count(*groups, *group) > 0;
     });
+    // A directory server that is down can pass for "no such group", so anyone may be a member.
+    for (const PolicySection* unknown : unknown_groups) {
+      const UserPolicy as_member = policy_of_sections(
+          files, [&](const PolicySection& other) { return &other == unknown || is_own(other); });
+      add_caps_of(*unknown, as_member, policy);
+    }
+    return policy;
   } catch (const LookupError& error) {
     UserPolicy unknown;
     unknown.mistakes.push_back(fmt::format("{}: {}", asked_about->place, error.what()));
+    unknown.counts_managed = true;
     return unknown;
   }
 }

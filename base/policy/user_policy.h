@@ -26,6 +26,8 @@ struct UserPolicy {
   bool counts_managed = false;
   std::vector<PolicyRule> overheads;
   std::vector<std::string> mistakes;  // while there is one, the cap is 0
+  std::vector<std::string> warnings;
+  bool has_unknown_group = false;
 
   bool has_cap() const { return !caps.empty() || !mistakes.empty(); }
   // For all of the user's processes together.
@@ -40,6 +42,10 @@ UserPolicy policy_for_user(std::span<const PolicyFile> files, uid_t user);
 // The same for someone to whom just the sections that `applies` accepts apply.
 UserPolicy policy_of_sections(std::span<const PolicyFile> files,
                               FunctionRef<bool(const PolicySection&)> applies);
+
+// What is wrong with a section whose user or Unix group does not exist, or else nothing. Throws a
+// LookupError.
+std::string fault_in_name(const PolicySection& section);
 
 // The machine's file, and the one that VRAMSHIM_POLICY names.
 std::vector<PolicyFile> read_policy_files();

@@ -64,9 +64,8 @@ void show_section(Findings& findings, std::span<const PolicyFile> files,
                         user ? fmt::format("; write '{}'", user_name_of(*user)) : "");
   }
   if (!unix_group_id(section.name)) {
-    return findings.add(Finding::problem,
-                        "{}: there is no Unix group '{}', so this applies to nobody", section.place,
-                        section.name);
+    return findings.add(Finding::problem, "{}, so any cap there holds for everyone",
+                        fault_in_name(section));
   }
   show(findings, "members of " + section.name, policy_of_sections(files, [&](const auto& other) {
          return other.scope == Scope::unix_group && other.name == section.name;
@@ -103,7 +102,7 @@ void check_policy(Findings& findings, std::optional<uid_t> user) {
                         "new processes are refused GPU memory; running ones keep their policy");
   }
   if (!user) show_sections(findings, files);
-  const uid_t whom = user.value_or(geteuid());
+  const uid_t whom = user.value_or(user_outside_namespace(geteuid()));
   try {
     const std::string name = user_name_of(whom);
     show(findings, user ? "user " + name : fmt::format("you ({})", name),

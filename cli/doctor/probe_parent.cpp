@@ -79,7 +79,8 @@ std::string read_facts(const std::string& output, ProbeResult& result) {
     const size_t tab = line.find('\t', 1);
     if (line.starts_with('\t') && tab != std::string::npos) {
       result.facts.emplace(line.substr(1, tab - 1), line.substr(tab + 1));
-    } else if (!line.empty()) {
+    } else if (!line.empty() &&
+               line.find("]:  ") == std::string::npos) {  // not a row under a message
       last_words = line.substr(0, 300);
     }
   }

@@ -65,6 +65,10 @@ bool is_intercepted(Findings& findings, const Api& api, const std::filesystem::p
                     Nanoseconds timeout) {
   const ProbeResult result = run_probe(api.name, library, timeout);
   const auto elf = read_elf(library);
+  if (!result.failure.empty() && result.last_words.find("for this user (") != std::string::npos) {
+    findings.add(Finding::note, "{}", explained("your cap has no room for a test", result));
+    return false;
+  }
   std::string failure;
   if (!result.failure.empty()) {
     failure = explained("with vramshim, " + result.failure, result);

@@ -88,9 +88,9 @@ Counts counts_of(BoardEntry& entry) {
 }  // namespace
 
 std::vector<ProcessView> view_processes(const std::vector<Board>& boards) {
-  // One that has worked since a look long ago may be at it still, and a second look tells.
+  // One that does not look for itself may have gone back to work, and a second look tells.
   const auto is_in_doubt = [](const ProcessView& view) {
-    return view.idle && view.idle->at_least == 0 && view.idle->at_most > 2 * second;
+    return view.entry->has_listener == 0 && view.idle && view.idle->at_most > 2 * second;
   };
   std::vector<ProcessView> views = view_once(boards);
   if (std::ranges::none_of(views, is_in_doubt)) return views;

@@ -25,7 +25,7 @@ struct TrimRequest {
     const BoardEntry& entry = *process->entry;
     return entry.trims_done < number && token_holder(entry.described, process->user);
   }
-  bool has_listener() const { return process->entry->listeners != 0; }
+  bool has_listener() const { return process->entry->has_listener != 0; }
 };
 
 // This wakes members at once, and reaches those who are on no board. Returns who has not answered.
@@ -96,21 +96,13 @@ void trim_all_caches(const GroupChoice& choice) {
       silent.insert(process_phrase(process));
     }
   }
-  for (const TrimRequest& request : requests) {
-    const ProcessView& process = *request.process;
-    if (request.has_listener()) {
-      silent.insert(process_phrase(process));
-    } else {
-      fmt::print("{} keeps {} for now: it has no thread of ours to give that back\n",
-                 printable(process_phrase(process)), format_size(process.totals.cached));
-    }
-  }
+  for (const TrimRequest& request : requests) silent.insert(process_phrase(*request.process));
   if (silent.empty()) return;
   std::fflush(stdout);
   throw CommandError(
-      fmt::format("no answer within {} from {}: stopped, or waiting for a busy device",
-                  format_duration(time_to_answer),
-                  joined(std::vector(silent.begin(), silent.end()), ", ")),
+      fmt::format(
+          "no answer within {} from {}: stopped, waiting for a busy device, or under DECAY=off",
+          format_duration(time_to_answer), joined(std::vector(silent.begin(), silent.end()), ", ")),
       1);
 }
 

@@ -60,6 +60,7 @@ constexpr std::array placements{
     Placement{"--disable", "", "Find the bug"},
     Placement{"--group", "NAME", "Share a machine"},
     Placement{"--decay", "TIME", "Share a machine"},
+    Placement{"--publish", "MODE", "Share a machine"},
     Placement{"--stats", "FILE", "See what it does"},
     Placement{"--signal", "NAME", "See what it does"},
     Placement{"--log", "LEVEL", "See what it does"},

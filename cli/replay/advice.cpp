@@ -101,7 +101,8 @@ std::string spaced(const std::string& flags) { return flags.empty() ? "" : " " +
 std::string advise_best(const Recording& recording, const std::vector<Setting>& settings,
                         const std::vector<Study>& studies) {
   const size_t best = best_setting(settings, studies, false);
-  if (!total_of(studies, best, false).fits) return "No setting fits under that cap.\n";
+  if (!total_of(studies, best, false).fits)
+    return "No setting fits under that cap without spilling.\n";
   const auto recommend = [&](size_t chosen, bool host_only) {
     return fmt::format(
         "Best{}: {}: {}.\n{}\n", host_only ? " for pinned memory" : "", settings[chosen].flags,

@@ -12,6 +12,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/descriptor.h"
+#include "base/process_knobs.h"
 #include "base/wording.h"
 #include "cli/output_guard.h"
 #include "cli/report/suppressions.h"
@@ -133,7 +134,7 @@ Outcome run_checked(const RunOptions& options, const Knobs& knobs) {
 
 void check_program(RunOptions options) {
   if (options.leaks) options.knobs["CHECK"] = "leaks";
-  if (read_knobs(environ).knobs.check == Check::off) options.knobs.try_emplace("CHECK", "on");
+  if (read_process_knobs().knobs.check == Check::off) options.knobs.try_emplace("CHECK", "on");
   hand_over_patterns(options.suppressions);
   const Knobs knobs = prepare_environment(options);
   if (knobs.disable) throw CommandError("there is nothing to check while DISABLE is set");

@@ -93,6 +93,8 @@ Knobs prepare_environment(const RunOptions& options) {
   refuse_to_replace_program(knobs.trace_path);
   anchor("VRAMSHIM_STATS", knobs.stats_path, true);
   anchor("VRAMSHIM_TRACE", knobs.trace_path, true);
+  // It may be the policy's default, and a job's processes look for the variable.
+  if (!knobs.group.empty()) setenv("VRAMSHIM_GROUP", knobs.group.c_str(), 0);
   if (knobs.group.find('/') != std::string::npos) anchor("VRAMSHIM_GROUP", knobs.group, false);
   if (const char* typed = std::getenv(policy_variable)) {
     std::string path = further_policy_path(typed);

@@ -37,7 +37,8 @@ inline void add_knob_flags(CLI::App& command, RunOptions& options) {
                       ->excludes("--group"));
   added.push_back(command.add_flag(
       "--fast", options.fast,
-      "The fastest settings: --pool arena --async pool --free async. A flag beside it wins.\n"
+      "The fastest settings: --pool arena --async pool --free async. Each of those flags can "
+      "override it.\n"
       "Gives up: a free no longer waits for the device; memory cannot be shared by IPC; "
       "cudaMallocAsync memory ignores the vendor pool's settings and dies with its context; "
       "one live piece keeps its whole chunk, so a job may need more memory"));

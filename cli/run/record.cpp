@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "base/process_knobs.h"
 #include "base/run.h"
 #include "base/wording.h"
 #include "cli/report/keep_sources.h"
@@ -19,7 +20,7 @@ namespace vramshim {
 namespace {
 
 void ask_for_stacks_and_trace(RunOptions& options) {
-  const Knobs inherited = read_knobs(environ).knobs;
+  const Knobs inherited = read_process_knobs().knobs;
   if (inherited.stack_depth == 0) {
     options.knobs.try_emplace("STACKS", "on");
   }

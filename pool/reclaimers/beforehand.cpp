@@ -1,5 +1,5 @@
-// Running the reclaimers before the vendor is asked. The vendor's pools are not trimmed: they may
-// be about to serve the request.
+// Running the reclaimers before the vendor is asked. The vendor's pools are trimmed only if their
+// idle bytes cannot serve the request.
 #include "pool/reclaimers/reclaimers.h"
 
 namespace vramshim {
@@ -51,7 +51,12 @@ bool make_room_beforehand(Pool& pool, const Request& request, size_t bytes) {
     if (GroupPeers()(attempt) == success) is_short();
   }
   if (room >= bytes || !is_only_chance) return room >= bytes;
-  const size_t idle = context.vendor_idle(request.vendor_pool);
+  size_t idle = context.vendor_idle(request.vendor_pool);
+  if (room + idle < bytes && pool.vendor_pool.has_idle()) {
+    context.trim_vendor_pools(false);
+    idle = context.vendor_idle(request.vendor_pool);
+    is_short();
+  }
   if (room + idle < bytes && OtherProcesses()(attempt) == success) is_short();
   return room + idle >= bytes;
 }

@@ -96,8 +96,8 @@ Status allocate_from_vendor_pool(DeviceContext& context, const StreamAllocArgs& 
   };
   if (Device* device = insist([&] { return device_with_pool(vendor, context.device, pool); })) {
     request.context = &vendor.owner_on(*device, Kind::vendor_pool);
-    request.may_spill = true;
     request.is_for_default_pool = pool == device->vendor_pools.default_pool();
+    request.may_spill = request.is_for_default_pool || !device->vendor_pools.has_maximum(pool);
     return charge_as_read(device->pool, device->vendor_pools);
   }
   if (vendor.host_pools.has(pool)) return charge_as_read(vendor.pinned_pool(), vendor.host_pools);
@@ -217,8 +217,9 @@ bool release_other_processes_caches(Vendor& vendor) {
 void explain_refused_call(Vendor& vendor, const AllocArgs& args) {
   if (DeviceContext* context = vendor.current_context()) {
     process::before_allocation();
-    note_refusal(context->device.pool, *context,
-                 {.kind = args.kind, .asked = args.bytes, .stack = capture_stack()});
+    Refusal refusal{.kind = args.kind, .asked = args.bytes, .stack = capture_stack()};
+    refusal.remedy = remedy_for_full_device(context->device.pool);
+    note_refusal(context->device.pool, *context, std::move(refusal));
   }
   vendor.leave_out_of_memory_error();
 }

@@ -5,7 +5,6 @@
 
 #include "pool/decay.h"
 #include "shim/core/background.h"
-#include "shim/core/onlookers.h"
 #include "shim/core/process.h"
 #include "shim/core/reclaim.h"
 
@@ -64,7 +63,6 @@ bool any_pool_is_decaying() {
 Nanoseconds visit_pools(std::map<Pool*, Checkpoints>& history) try {
   const BackgroundWork work;
   if (!work) return rest_while_busy;
-  serve_onlookers(Listener::decay);
   const Nanoseconds age_limit = process::knobs().decay.value_or(default_age_limit);
   std::optional<Nanoseconds> rest;
   for_each_listed_pool([&](Pool& pool, Context*) {
@@ -75,7 +73,7 @@ Nanoseconds visit_pools(std::map<Pool*, Checkpoints>& history) try {
     }
     if (!pool.is_decaying) history.erase(&pool);
   });
-  return std::min(rest.value_or(0), onlookers_interval);
+  return rest.value_or(0);
 } catch (const std::bad_alloc&) {
   return second;
 }
@@ -114,7 +112,6 @@ void run_decay() {
   for (;;) {
     const Nanoseconds rest = visit_pools(history);
     if (!any_pool_is_decaying()) {
-      stop_serving_onlookers(Listener::decay);
       decay_is_running = false;
       // A pool that began just before that has seen this thread as running.
       if (!any_pool_is_decaying() || decay_is_running.exchange(true)) return;

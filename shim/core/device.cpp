@@ -29,7 +29,8 @@ Pool make_pool(AddressMap& addresses, const DeviceIdentity& identity, Rounding r
   policy.release_withheld = [](Pool& pool, Nanoseconds patience) {
     return route->release_withheld(pool, patience);
   };
-  Publisher* publisher = Publisher::start(identity, process::knobs().group);
+  Publisher* publisher =
+      process::knobs().publishes ? Publisher::start(identity, process::knobs().group) : nullptr;
   return {addresses, identity, limits.own_cap, policy, limits.membership, publisher};
 }
 

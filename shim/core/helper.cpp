@@ -1,5 +1,7 @@
 #include "shim/core/helper.h"
 
+#include <pthread.h>
+
 #include "pool/decay.h"
 #include "shim/core/background.h"
 #include "shim/core/onlookers.h"
@@ -27,6 +29,7 @@ std::optional<Nanoseconds> answer_group() {
 }
 
 void run_helper() {
+  pthread_setname_np(pthread_self(), "vramshim-helper");
   for (;;) {
     Doorbell& doorbell = Membership::doorbell();
     const uint32_t rings = doorbell.rings();
@@ -35,7 +38,7 @@ void run_helper() {
       const BackgroundWork work;
       if (work && take_summary_request()) print_summary_so_far();
       if (work) rest = answer_group();
-      if (work) serve_onlookers(Listener::helper);
+      if (work) serve_onlookers();
     } catch (const std::bad_alloc&) {
       rest = second;
     }
@@ -47,8 +50,8 @@ void run_helper() {
 }  // namespace
 
 void start_helper_if_needed(const Knobs& knobs) {
-  if (knobs.group.empty() && knobs.summary_signal == 0 && !needs_thread_for_onlookers(knobs))
-    return;
+  const bool serves_onlookers = knobs.publishes && knobs.decay != 0;
+  if (knobs.group.empty() && knobs.summary_signal == 0 && !serves_onlookers) return;
   start_background_thread(run_helper);
   if (knobs.summary_signal != 0) listen_for_summary_signal(knobs.summary_signal);
 }

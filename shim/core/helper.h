@@ -1,5 +1,4 @@
 // The thread that answers the group and `vramshim trim --all`, and prints the summary on a signal.
-// It starts only if a knob calls for one of those.
 #pragma once
 
 #include "base/knobs.h"

@@ -109,6 +109,8 @@ bool start() {
   return is_active;
 }
 
+bool has_started() { return fixed_reading != nullptr; }
+
 const Knobs& knobs() { return fixed_reading.load()->knobs; }
 
 bool hands_out_hooks() try {

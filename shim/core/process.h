@@ -15,6 +15,7 @@ inline constinit std::atomic<bool> was_reached = false;
 
 // Reads the knobs, the first time. Returns is_active.
 bool start();
+bool has_started();
 
 const Knobs& knobs();
 

@@ -73,6 +73,7 @@ void cap_memory_info(Vendor& vendor, size_t* free, size_t* total) {
 
 size_t capped_total(Vendor& vendor, int index, size_t real_total) {
   const Knobs& knobs = process::knobs();
+  follow_user_cap();
   explain_cap_of_nothing();
   if (const Device* device = vendor.known_device(index)) {
     return std::min(real_total, device->pool.account.ledger.cap());

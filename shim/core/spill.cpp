@@ -2,6 +2,7 @@
 
 #include "base/host_memory.h"
 #include "base/log.h"
+#include "base/policy/in_force.h"
 #include "pool/capture_gate.h"
 #include "shim/core/allocate.h"
 #include "shim/core/background.h"
@@ -52,19 +53,12 @@ std::string populate(Address base, size_t bytes) {
 
 std::string why_never_spilled(const Request& request) {
   if (request.is_graph_launch) return "a graph's memory cannot spill";
+  if (request.kind == Kind::vendor_pool) return "a pool that has a maximum size cannot spill";
   if (request.kind == Kind::array) return "an array cannot spill";
   if (request.kind != Kind::vmm) return "memory of this kind cannot spill";
   const std::optional<CallingCache> caller = calling_cache();
   return std::string("memory from cuMemCreate or hipMemCreate cannot spill") +
          (caller && caller->is_pytorch ? ", so run PyTorch without expandable_segments" : "");
-}
-
-// The program may have given a pool of its own a size to keep within.
-bool is_at_own_limit(DeviceContext& context, const Request& request, const Refusal& refusal) {
-  return request.kind == Kind::vendor_pool && !request.is_for_default_pool &&
-         refusal.refuser == Refuser::driver &&
-         minus_or_zero(context.memory().value_or(DeviceMemory{}).free, 2 * vendor_pool_step) >
-             request.bytes;
 }
 
 // The vendor's pool belongs to no context. The stream's is the one whose work the block waits for.
@@ -73,6 +67,11 @@ DeviceContext* context_for_spill(DeviceContext& owner) {
   return last_allocated_in != nullptr && &last_allocated_in->device == &owner.device
              ? last_allocated_in
              : owner.vendor.any_live_context(owner.device);
+}
+
+size_t room_for_pinned(Pool& pinned) {
+  const PoolLock lock(pinned, PoolLock::central);
+  return pinned.account.ledger.most_room(pinned.account.totals().used);
 }
 
 void explain_obstacle(const Account& account, const char* obstacle) {
@@ -84,20 +83,29 @@ void explain_obstacle(const Account& account, const char* obstacle) {
 
 }  // namespace
 
+std::string remedy_for_full_device(const Pool& of_device) {
+  return of_device.account.totals().spills == 0
+             ? ""
+             : "add --limit 95% or less, to leave room for what cannot spill";
+}
+
 Status Spill::allocate(DeviceContext& owner, const Request& request, AllocResult& result,
                        Refusal& refusal) {
   const Pool& of_device = owner.device.pool;
   const auto refuse = [&](const std::string& cause) {
+    if (!of_device.policy.spills) return out_of_memory;
     refusal.cause += (refusal.cause.empty() ? "" : "; ") + cause;
     return out_of_memory;
   };
   // A cap of 0 stands for a mistake in the settings, which is to stop the program.
-  if (of_device.account.ledger.cap() == 0 || is_at_own_limit(owner, request, refusal))
-    return out_of_memory;
-  if (!request.may_spill)
-    return of_device.policy.spills ? refuse(why_never_spilled(request)) : out_of_memory;
+  if (of_device.account.ledger.cap() == 0) return out_of_memory;
+  if (!request.may_spill) {
+    if (!of_device.policy.spills) return out_of_memory;
+    if (refusal.refuser == Refuser::driver) refusal.remedy = remedy_for_full_device(of_device);
+    return refuse(why_never_spilled(request));
+  }
   DeviceContext* context = context_for_spill(owner);
-  if (context == nullptr) return out_of_memory;
+  if (context == nullptr) return refuse("cannot spill, as the process has no context there");
   if (!of_device.policy.spills) {
     refusal.remedy = remedy_for(*context, request.bytes);
     return out_of_memory;
@@ -131,7 +139,7 @@ Status Spill::allocate(DeviceContext& owner, const Request& request, AllocResult
 std::string Spill::remedy_for(const DeviceContext& context, size_t bytes) {
   const bool would_spill = logs(LogLevel::warn) && host_memory_shortage(bytes).empty() &&
                            vendor_.obstacle_to_spilling(context.device.index) == nullptr &&
-                           !counts_as_pinned();
+                           (!counts_as_pinned() || bytes <= room_for_pinned(vendor_.pinned_pool()));
   if (!would_spill) return {};
   return fmt::format("VRAMSHIM_SPILL={}GiB or more (--spill) would put it in slower host memory",
                      round_up(bytes, GiB) / GiB);
@@ -143,10 +151,9 @@ Status Spill::obtain(DeviceContext& context, const Request& request, size_t byte
   cause.clear();
   const Claim claim = claim_of_process();
   if (claim.all > pool_.load()->account.ledger.cap()) return out_of_memory;
-  cause = !fits_host_limit(context)
-              ? fmt::format("pinned memory would pass VRAMSHIM_HOST_LIMIT, {}",
-                            format_size(vendor_.pinned_pool().account.ledger.cap()))
-              : host_memory_shortage(claim.in_flight);
+  cause = !fits_host_limit(context) ? fmt::format("pinned memory would pass HOST_LIMIT, the {}",
+                                                  cap_phrase(vendor_.pinned_pool().account))
+                                    : host_memory_shortage(claim.in_flight);
   if (!cause.empty()) return out_of_memory;
 
   // A capture objects to this just as it would have to the program's own call.
@@ -198,7 +205,8 @@ bool Spill::holds(Address address) const {
 }
 
 bool Spill::counts_as_pinned() const {
-  return vendor_.quirks.spills_to_pinned && process::knobs().host_limit.is_set();
+  return vendor_.quirks.spills_to_pinned &&
+         (process::knobs().host_limit.is_set() || !policy_in_force().host_caps.empty());
 }
 
 size_t Spill::pinned_bytes() const {

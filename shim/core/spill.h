@@ -10,6 +10,9 @@ namespace vramshim {
 class DeviceContext;
 class Vendor;
 
+// For a request that cannot spill, and that the driver has refused. Empty if nothing has spilled.
+std::string remedy_for_full_device(const Pool& of_device);
+
 class Spill {
  public:
   explicit Spill(Vendor& vendor) : vendor_(vendor) {}

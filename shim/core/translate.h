@@ -2,6 +2,8 @@
 // goes to the vendor as it is.
 #pragma once
 
+#include <cstring>
+
 #include <bit>
 #include <climits>
 
@@ -174,7 +176,8 @@ int place_of_location(Vendor& vendor, const auto& location) {
 }
 
 // For a pool that the vendor has just made or named, if `status` is success.
-Status note_pool(Vendor& vendor, Status status, const auto* pool, const auto* location, int type) {
+Status note_pool(Vendor& vendor, Status status, const auto* pool, const auto* location, int type,
+                 bool has_maximum = false) {
   constexpr int managed = 2;
   if (status != success) return status;
   if (type == managed) {
@@ -183,14 +186,20 @@ Status note_pool(Vendor& vendor, Status status, const auto* pool, const auto* lo
              place == DeviceIdentity::pinned_host) {
     vendor.host_pools.add(*pool);
   } else if (Device* device = vendor.device(place)) {
-    device->vendor_pools.add(*pool);
+    device->vendor_pools.add(*pool, has_maximum);
   }
   return status;
 }
 
 Status note_pool_created(Vendor& vendor, Status status, const auto* pool, const auto* properties) {
   if (status != success) return status;
-  return note_pool(vendor, status, pool, &properties->location, properties->allocType);
+  // `maxSize` follows this field for both vendors. Older headers reserve the place, and want 0.
+  size_t maximum = 0;
+  std::memcpy(&maximum,
+              reinterpret_cast<const char*>(&properties->win32SecurityAttributes) + sizeof(void*),
+              sizeof maximum);
+  return note_pool(vendor, status, pool, &properties->location, properties->allocType,
+                   maximum != 0);
 }
 
 inline Status destroy_pool(Vendor& vendor, void* pool, Call real) {

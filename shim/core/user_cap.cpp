@@ -22,6 +22,7 @@ constinit Mutex changing_user_caps;
 // Null while some pool is refused for a cause that may pass.
 constinit std::atomic<const UserPolicy*> policy_on_pools = nullptr;
 constinit std::atomic<bool> has_joined_user = false;
+constinit std::atomic<bool> has_missed = false;
 
 UserCap host_cap_of(const UserPolicy& policy) {
   UserCap cap;
@@ -105,7 +106,7 @@ Nanoseconds answer_user() {
     Membership* user = pool.account.ledger.user_membership();
     if (user != nullptr && answer_users_others(*user, pool, device)) rest = 50 * millisecond;
   });
-  follow_policy(IfBeingSaved::leave);
+  follow_policy(Follower::background);
   // systemd empties /dev/shm of a user's files at logout, and their jobs may go on.
   if (policy_on_pools != &policy_in_force() || any_user_file_is_removed()) put_user_cap_on_pools();
   return rest;
@@ -133,6 +134,7 @@ void put_user_cap_on_pools() noexcept {
   const UserPolicy& policy = policy_in_force();
   bool is_settled = true;
   for_each_listed_pool([&](Pool& pool, Context*) {
+    if (pool.policy.holds_spills) return;
     const UserCap* before = pool.account.ledger.user_cap();
     if (before == nullptr && !policy.has_cap() && policy.host_caps.empty()) return;
     try {
@@ -151,16 +153,17 @@ void put_user_cap_on_pools() noexcept {
 }
 
 void follow_user_cap() {
-  follow_policy(IfBeingSaved::wait);
+  follow_policy(Follower::program);
   if (policy_on_pools != &policy_in_force()) put_user_cap_on_pools();
+  static constinit std::atomic<bool> has_helper = false;
+  if (has_missed && has_joined_user && !has_helper && !has_helper.exchange(true)) {
+    start_background_thread(run_user_helper);
+  }
 }
 
 void follow_user_cap_at_miss() {
+  if (!has_missed) has_missed = true;
   follow_user_cap();
-  static constinit std::atomic<bool> has_helper = false;
-  if (has_joined_user && !has_helper && !has_helper.exchange(true)) {
-    start_background_thread(run_user_helper);
-  }
 }
 
 Budget user_prospect(const DeviceIdentity& device) {

@@ -12,9 +12,9 @@ namespace vramshim {
 // For when a pool has been listed, and before it is used.
 void put_user_cap_on_pools() noexcept;
 
-// Takes up an edit of the policy. Call it under no lock of a pool.
+// Takes up an edit of the policy. Call it under no lock of a pool. From the first miss on, it also
+// starts the thread that answers the user's other processes, once there is a cap.
 void follow_user_cap();
-// The same, and starts the thread that answers the user's other processes, if there is a cap.
 void follow_user_cap_at_miss();
 
 // What this process would find under the user's cap, which it does not join. `device` may have no

@@ -19,9 +19,15 @@ void* VendorPools::current_pool() {
   return driver_.read_relaxed([&] { return driver_.current_pool(device_); });
 }
 
-void VendorPools::add(void* pool) {
+void VendorPools::add(void* pool, bool has_maximum) {
   const Lock lock(mutex_);
-  pools_.try_emplace(pool);
+  pools_.try_emplace(pool, Listed{has_maximum});
+}
+
+bool VendorPools::has_maximum(void* pool) {
+  const Lock lock(mutex_);
+  const auto listed = pools_.find(pool);
+  return listed != pools_.end() && listed->second.has_maximum;
 }
 
 bool VendorPools::has(void* pool) {
@@ -52,7 +58,7 @@ void VendorPools::note_allocation(void* pool, Address base, size_t bytes) {
   are_customised = true;
   const Lock lock(mutex_);
   outstanding_[base] = {pool, bytes};
-  if (const auto listed = pools_.find(pool); listed != pools_.end()) listed->second += bytes;
+  if (const auto listed = pools_.find(pool); listed != pools_.end()) listed->second.live += bytes;
 }
 
 // Struck out first, since the address can be given out again before the call returns.
@@ -68,7 +74,7 @@ Status VendorPools::free(Address base, Call vendor_call) {
   } else if (freed.mapped().pool == nullptr) {
     in_destroyed_pools_ -= freed.mapped().bytes;
   } else if (const auto listed = pools_.find(freed.mapped().pool); listed != pools_.end()) {
-    listed->second = minus_or_zero(listed->second, freed.mapped().bytes);
+    listed->second.live = minus_or_zero(listed->second.live, freed.mapped().bytes);
   }
   return status;
 }
@@ -88,7 +94,8 @@ size_t VendorPools::reserved() {
   driver_.relaxed([&]() REQUIRES(mutex_) {
     if (has_graphs()) bytes += driver_.graphs_reserved(device_);
     // A kind of pool that cannot be read must not be free of charge.
-    for (const auto& [pool, live] : pools_) bytes += std::max(driver_.pool_reserved(pool), live);
+    for (const auto& [pool, listed] : pools_)
+      bytes += std::max(driver_.pool_reserved(pool), listed.live);
     return success;
   });
   return bytes;
@@ -97,7 +104,7 @@ size_t VendorPools::reserved() {
 void VendorPools::trim() {
   const Lock lock(mutex_);
   driver_.relaxed([&]() REQUIRES(mutex_) {
-    for (const auto& [pool, live] : pools_) driver_.trim_pool(pool);
+    for (const auto& [pool, listed] : pools_) driver_.trim_pool(pool);
     if (has_graphs()) driver_.trim_graphs(device_);
     return success;
   });

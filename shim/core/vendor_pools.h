@@ -28,8 +28,9 @@ class VendorPools {
   void* current_pool();
   bool knows_default_pool() const { return default_pool_ != nullptr; }
 
-  void add(void* pool);
+  void add(void* pool, bool has_maximum = false);
   bool has(void* pool);
+  bool has_maximum(void* pool);
   // A pool that is destroyed lives on, unreadable, until its allocations are freed.
   Status destroy(void* pool, FunctionRef<Status()> vendor_call);
   void note_allocation(void* pool, Address base, size_t bytes);
@@ -40,6 +41,10 @@ class VendorPools {
   void trim();
 
  private:
+  struct Listed {
+    bool has_maximum = false;
+    size_t live = 0;
+  };
   struct Outstanding {
     void* pool = nullptr;  // null once destroyed
     size_t bytes = 0;
@@ -51,7 +56,7 @@ class VendorPools {
   int device_;
   std::atomic<void*> default_pool_ = nullptr;
   Mutex mutex_;  // guards what follows, and keeps a pool alive while it is read or trimmed
-  std::map<void*, size_t> pools_ GUARDED_BY(mutex_);  // with the bytes that are outstanding in each
+  std::map<void*, Listed> pools_ GUARDED_BY(mutex_);
   std::map<Address, Outstanding> outstanding_
       GUARDED_BY(mutex_);  // in pools other than the default
   size_t in_destroyed_pools_ GUARDED_BY(mutex_) = 0;

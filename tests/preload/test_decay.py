@@ -49,10 +49,10 @@ def test_decayed_blocks_return_to_the_group(any_gpu, group):
     assert group.start(any_gpu).ask("alloc", 800 * MIB) == OK
 
 
-def threads_of_ours(member):
+def threads_of_ours(member, name="vramshim"):
     def is_ours(task):
         with contextlib.suppress(OSError):  # it may have just ended
-            return (task / "comm").read_text() == "vramshim\n"
+            return (task / "comm").read_text() == f"{name}\n"
 
     return list(filter(is_ours, member.threads()))
 
@@ -95,8 +95,7 @@ def test_blocks_in_use_stay_and_so_does_what_a_knob_asks_to_keep(cuda, group):
     while threads_of_ours(sleeper):
         warm.cache(64 * MIB, 16)
         time.sleep(0.2)
-    # One that waits for `vramshim trim --all`, unless DECAY=off.
-    assert [len(threads_of_ours(member)) for member in [*keepers, pinner]] == [1, 1, 1, 0, 1]
+    assert not any(threads_of_ours(member) for member in [*keepers, pinner])
     assert [member.ask("memory", "held") for member in [*keepers, warm]] == [GIB] * 5
     assert pinner.ask("memory", "pinned") == 8 * MIB
     warm.leave()
@@ -121,20 +120,21 @@ def test_nothing_is_freed_while_the_device_is_busy(gpu, group, version, knobs):
 
 def test_a_thread_exists_only_for_what_needs_it(cuda, group):
     def count(**knobs):
-        member = group.start(cuda, **ALONE | knobs)
+        member = group.start(cuda, **ALONE | {"PUBLISH": "off"} | knobs)
         before = len(member.threads())
         return len(member.do("alloc", MIB).cache(MIB).threads()) - before
 
     assert count(LIMIT="1GiB", STACKS=8, RETRY="1s", POOL="arena") == count() == 0
     assert count(GROUP=group.name) == count(SIGNAL="USR1") == count(DECAY="10s") == 1
     assert count(GROUP=group.name, SIGNAL="USR1") == 1
+    assert (count(PUBLISH=None), count(PUBLISH=None, DECAY="off")) == (1, 0)
 
 
-@pytest.mark.parametrize("knobs", [{"DECAY": "10s"}, {"SIGNAL": "USR1"}], ids=str)
-def test_our_threads_take_none_of_the_programs_signals(cuda, group, knobs):
-    member = group.start(cuda, **ALONE, **knobs).cache(MIB)
-    wait_until(lambda: threads_of_ours(member))
-    (helper,) = threads_of_ours(member)
+@pytest.mark.parametrize("name", ["vramshim", "vramshim-helper"])
+def test_our_threads_take_none_of_the_programs_signals(cuda, group, name):
+    member = group.start(cuda, **ALONE, DECAY="10s", SIGNAL="USR1").cache(MIB)
+    wait_until(lambda: threads_of_ours(member, name))
+    (helper,) = threads_of_ours(member, name)
 
     def blocked(task):
         mask = int(re.search(r"SigBlk:\s*(\w+)", (task / "status").read_text())[1], 16)

@@ -129,6 +129,13 @@ TOTAL = {f"vramshim_device_total_bytes{DEVICE}": "100x60"}
 ALERT_CASES = [
     ("AllocationsRefused", {}, f"vramshim_user_refusals_total{USER}", "3x55 4x4", "3x60"),
     ("AllocationsRefused", {}, f"vramshim_user_refusals_total{USER}", "_x55 1x5", "_x55 0x5"),
+    (
+        "AllocationsRefused",
+        {},
+        f"vramshim_user_refusals_total{USER}",
+        "3x30 _x20 3x5 4x3",
+        "3x30 _x24 3x5",
+    ),
     ("Spilling", {}, f"vramshim_user_spilled_bytes{USER}", "9x60", "0x55 9x4"),
     (
         "GroupNearItsCap",

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import signal
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
@@ -50,6 +51,9 @@ class Machine:
         (self.etc / "group").write_text("students:x:2000:sam,builder\n")
         (self.etc / "nsswitch.conf").write_text("passwd: files\ngroup: files\n")
         self.policy.write_text(EXAMPLE)
+
+    def write_groups(self, text):
+        (self.etc / "group").write_text(text)
 
     def login(self, user="ada", shm_options="bind"):
         """The start of a command line that runs there."""
@@ -305,12 +309,91 @@ def test_a_mistake_refuses_new_processes_and_leaves_running_ones_their_cap(any_g
     assert refused.endswith("GPU memory is refused until that is corrected")
 
 
-def test_a_file_that_is_left_empty_lifts_no_running_jobs_cap(any_gpu, machine):
-    running = machine.start(any_gpu).do("alloc", MIB)
-    machine.policy.write_text("")
+@pytest.mark.parametrize("text", ["", "\n"])
+def test_a_file_that_is_left_empty_lifts_no_running_jobs_cap(any_gpu, machine, text):
+    further = any_gpu.folder / "mine.toml"
+    further.write_text('[default]\ndecay = "60s"\n')
+    running = machine.start(any_gpu, POLICY=further).do("alloc", MIB)
+    for edit in (lambda: machine.policy.write_text(text), further.touch):
+        edit()
+        outlast_a_look()
+        assert running.ask("alloc", 2 * GIB) == OUT_OF_MEMORY
+    assert len(running.leave().said("/etc/vramshim.toml is empty")) == 1
+    assert machine.start(any_gpu).do("alloc", MIB).leave().said("is empty, so it sets no cap")
+
+
+def test_a_jobs_broken_file_holds_up_no_edit_of_the_machines(any_gpu, machine):
+    further = any_gpu.folder / "mine.toml"
+    further.write_text('[default]\ndecay = "60s"\n')
+    running = machine.start(any_gpu, POLICY=further).do("alloc", MIB)
+    further.unlink()
+    machine.policy.write_text(with_limit("256MiB"))
+    await_total(running, 256 * MIB)
+
+
+@pytest.mark.parametrize(
+    ("user", "name", "typo"), [("sam", "students", "studnets"), ("builder", "builder", "bulider")]
+)
+def test_a_misspelt_name_lifts_no_running_jobs_cap(any_gpu, machine, user, name, typo):
+    policy = EXAMPLE.replace("3GiB", "256MiB")
+    machine.policy.write_text(policy)
+    running = machine.start(any_gpu, user).do("alloc", MIB)
+    before = running.ask("memory", "total")
+    machine.policy.write_text(policy.replace(name, typo))
     outlast_a_look()
-    assert running.ask("alloc", 2 * GIB) == OUT_OF_MEMORY
-    assert running.leave().said("/etc/vramshim.toml is empty")
+    assert running.ask("memory", "total") == before
+    assert f"'{typo}'; this process keeps" in running.leave().said("there is no")[0]
+
+
+def test_a_unix_group_that_cannot_be_found_lifts_no_cap_until_it_is_back(any_gpu, machine):
+    running = machine.start(any_gpu).do("alloc", MIB)
+    machine.write_groups("")
+    machine.policy.write_text(EXAMPLE + "# a comment\n")
+    new = [machine.start(any_gpu, user).do("alloc", MIB) for user in USERS]
+    outlast_a_look()
+    totals = [member.ask("memory", "total") for member in (running, *new)]
+    assert totals == [GIB, 512 * MIB, 512 * MIB, 3 * GIB]
+    machine.write_groups("students:x:2000:sam,builder\n")
+    await_total(new[0], GIB)
+    assert new[0].leave().said("line 5: there is no Unix group 'students', so its cap holds for")
+
+
+def test_a_look_up_that_has_failed_is_made_again(any_gpu, machine):
+    (machine.etc / "group").chmod(0)
+    member = machine.start(any_gpu, "sam")
+    assert member.ask("alloc", MIB) == OUT_OF_MEMORY
+    (machine.etc / "group").chmod(0o644)
+    await_total(member, 512 * MIB)
+
+
+def test_a_job_that_learns_of_its_cap_from_a_query_answers_its_peers(any_gpu, machine):
+    machine.policy.unlink()
+    early = machine.start(any_gpu, CACHE="max").cache(MOST)
+    machine.policy.write_text(EXAMPLE)
+    await_total(early, GIB)
+    machine.start(any_gpu).do("alloc", MOST)
+
+
+def test_a_process_that_starts_on_a_mistake_is_told_and_counts_managed_memory(cuda, machine):
+    machine.policy.write_text('[default]\nlog = "off"\nlimt = "1GiB"\n')
+    command = ["ordering/ordering", "info seen", "sleep 2500", f"managed m {2 * GIB}"]
+    mend = threading.Timer(1, machine.policy.write_text, [EXAMPLE])
+    mend.start()
+    run = machine.run(cuda, command, MANAGED="ignore")
+    mend.join()
+    assert run["m"] == OUT_OF_MEMORY and run.said("'limt' is not a knob")
+
+
+def test_root_in_a_rootless_container_is_counted_as_the_user(any_gpu, machine):
+    machine.start(any_gpu, "sam").do("alloc", 300 * MIB)
+    inside = machine.start(any_gpu, "sam", under=["unshare", "--map-root-user"])
+    assert inside.ask("memory", "free") == 212 * MIB
+
+
+def test_a_default_group_is_that_of_a_capped_job_too(any_gpu, machine):
+    machine.policy.write_text('[default]\ngroup = "lab"\n')
+    job = machine.start(any_gpu, under=[CLI, "run", "--limit", "600MiB", "--"])
+    assert job.do("alloc", MIB).leave().messages == []
 
 
 @pytest.mark.parametrize(
@@ -412,7 +495,7 @@ def test_the_doctor_names_every_mistake_and_every_name_that_is_nobodys(cuda, mac
         'line 9: limit = \'3\\x1b[2J\' is not valid: give a size ("8GiB"), a share ("25%") or "none"',
     ]
     assert problems(EXAMPLE.replace("students", "pupils").replace("builder", "bulider")) == [
-        "line 5: there is no Unix group 'pupils', so this applies to nobody",
+        "line 5: there is no Unix group 'pupils', so any cap there holds for everyone",
         "line 8: there is no user 'bulider', so this applies to nobody",
     ]
     machine.policy.chmod(0o600)
@@ -423,3 +506,9 @@ def test_the_policys_defaults_do_not_reach_the_doctors_test(cuda, machine):
     machine.policy.write_text('[default]\nspill = "1GiB"\ntrace = "on"\nretry = "10min"\n')
     assert "one past a test cap refused" in machine.doctor(cuda).out
     assert not list(cuda.folder.glob("*.trace"))
+
+
+def test_a_cap_that_is_used_up_is_no_problem_to_the_doctor(cuda, machine):
+    machine.start(cuda).do("alloc", GIB)
+    out = machine.doctor(cuda, code=3).out
+    assert "your cap has no room for a test" in out and "1 GiB by other processes" in out

@@ -46,9 +46,9 @@ def test_the_figures_are_those_of_the_ledger(machine, knobs):
         assert shown[name] == ended.device()[name]
 
 
-def python_job(machine, source):
+def python_job(machine, source, **knobs):
     argv = [*machine.enter, sys.executable, "-c", DRIVER + CONTEXT + source]
-    return background(argv, machine.cuda.environment(True, machine.env))
+    return background(argv, machine.cuda.environment(True, machine.env, **knobs))
 
 
 def test_what_the_vendors_pool_keeps_is_cached(machine):
@@ -59,6 +59,15 @@ def test_what_the_vendors_pool_keeps_is_cached(machine):
     with python_job(machine, source) as job:
         job.stdout.readline()
         assert figures(machine.process(job), "in_use", "cached") == (64, 128)
+
+
+def test_what_the_vendors_pool_has_given_back_is_not(machine):
+    source = f"""
+    cuda.cuMemAllocAsync(byref(out), c_size_t({128 * MIB}), None), cuda.cuMemFreeAsync(out, None)
+    cuda.cuCtxSynchronize(), print(flush=True), time.sleep(600)"""
+    with python_job(machine, source) as job:
+        job.stdout.readline()
+        wait_until(lambda: figures(machine.process(job), "in_use", "cached") == (0, 0), 0.1)
 
 
 def test_a_member_is_shown_once_and_even_if_its_group_cannot_be_found(machine):
@@ -119,28 +128,30 @@ def test_idle_time_runs_from_the_last_allocation(machine):
     assert machine.process(member)["idle_seconds"] > 0.4
 
 
-def test_a_process_that_works_without_allocating_is_not_idle(machine):
+@pytest.mark.parametrize("knobs", [{}, {"DECAY": "off"}], ids=str)
+def test_a_process_that_goes_back_to_work_without_allocating_is_not_idle(machine, knobs):
     source = f"""
-    cuda.cuMemAlloc_v2(byref(out), c_size_t({2 * MIB})), print(flush=True)
+    cuda.cuMemAlloc_v2(byref(out), c_size_t({2 * MIB})), time.sleep(2.5), print(flush=True)
     while True: cuda.cuCtxSynchronize()"""
-    with python_job(machine, source) as job:
+    with python_job(machine, source, **knobs) as job:
         job.stdout.readline()
-        time.sleep(0.5)
-        wait_until(lambda: machine.process(job)["idle_seconds"] < 0.3)
+        time.sleep(0.1)
+        assert machine.process(job)["idle_seconds"] < 2
 
 
-def test_publishing_takes_no_thread_descriptor_or_handler(machine):
+def test_publishing_takes_no_descriptor_or_handler(machine):
     def footprint(member):
         folder = Path(f"/proc/{member.do('alloc', 2 * MIB).pid}")
-        caught = re.search(r"SigCgt:.*", (folder / "status").read_text())[0]
-        return len(member.threads()), sorted(os.listdir(folder / "fd")), caught
+        caught = int(re.search(r"SigCgt:(.*)", (folder / "status").read_text())[1], 16)
+        return sorted(os.listdir(folder / "fd")), caught & ~(1 << 32)  # glibc's, for any thread
 
     published, disabled = machine.start(), machine.start(DISABLE=1)
     assert footprint(published) == footprint(disabled)
     assert [process["pid"] for process in machine.top()["processes"]] == [published.pid]
 
 
-def test_a_process_that_uses_no_gpu_leaves_nothing(machine):
+def test_a_process_that_uses_no_gpu_or_is_told_not_to_publish_leaves_nothing(machine):
+    machine.start(PUBLISH="off").do("alloc", MIB)
     machine.run(sys.executable, "-c", DRIVER, env=machine.cuda.environment(True))
     machine.vramshim("metrics")
     assert len(machine.run("cat", "/proc/sysvipc/shm").out.splitlines()) == 1

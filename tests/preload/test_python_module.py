@@ -113,6 +113,12 @@ def test_asking_before_the_gpu_is_used_changes_nothing_for_a_forked_worker(cuda)
     ]
 
 
+def test_a_knob_can_still_be_set_after_asking_whether_it_is_active(cuda):
+    early = "if vramshim.is_active(): os.environ['VRAMSHIM_LIMIT'] = '1GiB'\n"
+    late = f"allocate(malloc, {MIB})\nprint(vramshim.device_stats().limit_bytes)\n"
+    assert cuda.shimmed(program(early, START["cuda"], late), MODULE).observed == [str(GIB)]
+
+
 def test_bad_arguments_are_named(cuda):
     script = """
         for device in (7, -1, 2**32, "0"):

@@ -263,7 +263,67 @@ def test_on_hip_it_shares_the_cap_on_pinned_memory(hip):
     command += [f"alloc b {2 * BIG}", "free a", f"pin q {BIG}", f"alloc c {2 * BIG}"]
     run = hip.shimmed(command, HOST_LIMIT="100MiB", LOG="info", **SPILLING)
     assert [run[name] for name in "apbqc"] == [OK, OUT_OF_MEMORY, OUT_OF_MEMORY, OK, OUT_OF_MEMORY]
-    assert run.said("pinned memory would pass VRAMSHIM_HOST_LIMIT, 100 MiB")
+    assert run.said("pinned memory would pass HOST_LIMIT, the cap 100 MiB")
+
+
+def test_the_policys_cap_on_pinned_memory_binds_it_only_where_it_is_pinned(gpu):
+    (gpu.folder / "policy.toml").write_text('[default]\nhost_limit = "100MiB"\n')
+    command = ordering(f"alloc a {2 * BIG}", f"pin p {MIB}", f"alloc b {2 * BIG}")
+    run = gpu.shimmed(command, POLICY="policy.toml", **SPILLING)
+    assert [run[name] for name in "apb"] == [OK, OK, OUT_OF_MEMORY if gpu.api == "hip" else OK]
+    assert bool(run.said("policy.toml, line 2")) == (gpu.api == "hip")
+
+
+def test_a_reserve_that_does_not_fit_is_refused_as_ever(cuda):
+    run = cuda.shimmed(steps(f"alloc a {MIB}"), RESERVE=2 * CAP, **SPILLING)
+    assert run["a"] == OUT_OF_MEMORY and run.said("VRAMSHIM_RESERVE does not fit")
+
+
+@pytest.mark.parametrize(("maximum", "code"), [(0, OK), (32 * MIB, OUT_OF_MEMORY)])
+def test_a_pool_keeps_to_its_own_maximum(cuda, maximum, code):
+    source = f"""
+    import struct
+    pool, properties = c_void_p(), struct.pack("iiiiPQ56x", 1, 0, 1, 0, 0, {maximum})
+    assert cuda.cuMemPoolCreate(byref(pool), properties) == 0
+    print(f"code={{cuda.cuMemAllocFromPoolAsync(byref(out), c_size_t({2 * BIG}), pool, None)}}")
+    """
+    run = cuda.shimmed(in_python(source), **SPILLING)
+    assert run["code"] == code and bool(run.said("maximum size cannot spill")) == (code != OK)
+
+
+def test_a_module_that_finds_the_device_full_is_told_of_a_cap(cuda):
+    source = f"""
+    blocks = [allocate({4 * MIB}) for _ in range(20)]
+    text = b".version 7.0\\n.target sm_70\\n.address_size 64\\n.global .b8 table[1048576];\\n"
+    print(f"code={{cuda.cuModuleLoadData(byref(out), text)}}")
+    """
+    small = {"GPUSIM_MEMORY": CAP}
+    run = cuda.shimmed(in_python(source), small, SPILL="1GiB")
+    assert run["code"] == OUT_OF_MEMORY and run.said("add --limit 95%")
+    assert cuda.shimmed(in_python(source), small, SPILL="1GiB", LIMIT="95%")["code"] == OK
+
+
+@pytest.mark.parametrize("hip6", ["hip6"], indirect=True)
+def test_threads_that_fit_together_never_spill(hip6):
+    size = 100 * MIB
+    turn = [f"later 0 async a {size} s", f"async b {size} t", "join"]
+    turn += ["free-async a s", "free-async b t", "wait s", "wait t"]
+    run = hip6.shimmed(ordering(*turn * 300), {"GPUSIM_MEMORY": 256 * MIB}, SPILL="1GiB")
+    assert (run.device()["allocations"], run.device()["spills"]) == (600, 0)
+
+
+@pytest.mark.parametrize("hip6", ["hip6"], indirect=True)
+def test_another_pools_idle_memory_comes_first(hip6):
+    size = 150 * MIB
+    command = ordering("pool p", "keep-all p", f"from-pool a {size} s p", "free-async a s")
+    command += ["wait s", f"async b {size} s"]
+    run = hip6.shimmed(command, {"GPUSIM_MEMORY": 256 * MIB}, SPILL="1GiB")
+    assert (run["b"], run.device()["spills"]) == (OK, 0)
+
+
+def test_the_summary_counts_what_is_still_spilled(cuda):
+    run = cuda.shimmed(steps(f"alloc a {2 * BIG}"), STATS="stderr", **SPILLING)
+    assert run.said("still allocated  80 MiB spilled")
 
 
 @pytest.mark.parametrize("function", ["cuMemAllocManaged", "cuMemAdvise"])

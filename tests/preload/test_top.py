@@ -212,8 +212,8 @@ def held(member):
     return member.ask("memory", "held") / MIB
 
 
-def test_trim_all_empties_every_cache_that_has_a_thread(machine, gpu):
-    kinds = [{"GROUP": "g"}, {"GROUP": machine.cuda.folder / "shared"}, {"CACHE": "max"}]
+def test_trim_all_empties_every_cache(machine, gpu):
+    kinds = [{}, {"GROUP": "g"}, {"GROUP": machine.cuda.folder / "shared"}, {"CACHE": "max"}]
     kinds += [{"DECAY": "1h"}, {"RESERVE": "256MiB"}] if gpu.name == "cuda" else []
     members = [machine.start(gpu, **knobs).cache(100 * MIB).do("pin", 8 * MIB) for knobs in kinds]
     before = [held(member) for member in members]
@@ -224,13 +224,11 @@ def test_trim_all_empties_every_cache_that_has_a_thread(machine, gpu):
     assert machine.vramshim("trim", "--all").out == "Nothing is cached.\n"
 
 
-def test_a_small_cache_with_no_thread_goes_back_at_the_next_miss(machine):
-    member = machine.start(machine.cuda).cache(100 * MIB)
-    said = machine.vramshim("trim", "--all").out
-    assert "0 B given back, 100 MiB still cached" in said
-    assert re.search(rf"PID {member.pid} .* keeps 100 MiB", said)
-    member.do("alloc", 2 * MIB)
-    wait_until(lambda: held(member) == 2)
+def test_trim_all_names_a_process_that_was_told_to_keep_its_cache(machine):
+    member = machine.start(machine.cuda, DECAY="off").cache(100 * MIB)
+    run = machine.vramshim("trim", "--all", code=1)
+    assert "0 B given back, 100 MiB still cached" in run.out
+    assert re.search(rf"PID {member.pid} .* DECAY=off", run.err)
 
 
 def test_trim_all_touches_only_what_the_caller_may(machine):

@@ -38,7 +38,7 @@ std::string object(std::initializer_list<std::pair<const char*, std::string>> me
 }
 
 std::string show_event(const trace::Event& event) {
-  constexpr std::array types{"allocation", "free", "abandonment", "refusal", "ledger"};
+  constexpr std::array types{"allocation", "free", "abandonment", "refusal", "spill", "ledger"};
   return object({{"type", quoted(types.at(static_cast<size_t>(event.type)))},
                  {"time", to_string(event.time)},
                  {"thread", to_string(event.thread)},

@@ -1,6 +1,6 @@
 // A user's board, version 1: where each of that user's processes shows its figures to `top` and
-// `metrics`. Nothing that a process does depends on what it finds there, and there is no lock.
-// All zeros is an empty board.
+// `metrics`. There is no lock, and all zeros is an empty board. A process counts in its entry, so a
+// stray write there can spoil its figures and the size of its cache, but never its cap.
 #pragma once
 
 #include <array>
@@ -72,7 +72,7 @@ struct BoardEntry {
   // `vramshim trim --all` raises the first, and the process raises the second to match.
   std::atomic<uint64_t> trims_asked;
   std::atomic<uint64_t> trims_done;
-  std::atomic<unsigned> listeners;  // a bit for each of the process's threads that would notice
+  std::atomic<unsigned> has_listener;  // a thread that looks often
 
   Stats stats;
 

@@ -39,7 +39,7 @@ void clear_board_entry(BoardEntry& entry) {
       coarse_now();
   activity.cpu_time = now(CLOCK_PROCESS_CPUTIME_ID);
   entry.trims_done = entry.trims_asked.load();
-  entry.listeners = 0;
+  entry.has_listener = 0;
 }
 
 // Counts are only raised, since those in a group's file start anew if that is erased.
@@ -109,9 +109,11 @@ void Publisher::publish(const Account& account) {
   if (activity.look(entry_.stats, time)) activity.earliest.store(time, std::memory_order_relaxed);
 }
 
-void Publisher::note_listening(Listener thread, bool is_listening) const {
-  const auto bit = static_cast<unsigned>(thread);
-  is_listening ? entry_.listeners |= bit : entry_.listeners &= ~bit;
+bool Publisher::note_visit(const Stats& stats) {
+  entry_.has_listener = 1;
+  entry_.activity.look_at_cpu(CLOCK_PROCESS_CPUTIME_ID, coarse_now());
+  const uint64_t allocations = stats.totals().allocations;
+  return std::exchange(allocations_at_visit_, allocations) == allocations;
 }
 
 void Publisher::answer_trim(FunctionRef<void()> trim) const {

@@ -10,8 +10,6 @@
 
 namespace vramshim {
 
-enum class Listener : uint8_t { helper = 1, decay = 2 };
-
 class Publisher {
  public:
   // Null, with no message, if the process cannot publish.
@@ -27,11 +25,9 @@ class Publisher {
     entry_.overhead.set(ledger.overhead());
   }
 
-  // A thread that calls `answer_trim` often says so, and says when it stops.
-  void note_listening(Listener thread, bool is_listening) const;
-  bool has_unheard_trim() const {
-    return entry_.trims_asked != entry_.trims_done && entry_.listeners == 0;
-  }
+  // These two are for the helper thread. The first is true if nothing has been allocated since the
+  // last visit.
+  bool note_visit(const Stats& stats);
   void answer_trim(FunctionRef<void()> trim) const;
 
  private:
@@ -39,6 +35,7 @@ class Publisher {
 
   BoardEntry& entry_;
   Counter driver_allocations_;  // when it last published
+  std::optional<uint64_t> allocations_at_visit_;
 };
 
 }  // namespace vramshim

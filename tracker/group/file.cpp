@@ -19,6 +19,7 @@
 #include "base/descriptor.h"
 #include "base/job.h"
 #include "base/knobs.h"
+#include "base/policy/unix_user.h"
 #include "tracker/group/erasure.h"
 #include "tracker/group/layout.h"
 
@@ -93,7 +94,9 @@ std::string own_draft_prefix() { return fmt::format("{}{}.", draft_prefix, geteu
 }  // namespace
 
 std::string GroupName::path() const {
-  return is_shared() ? name : fmt::format("{}/{}{}.{}", group_folder, group_prefix, owner, name);
+  if (is_shared()) return name;
+  const uid_t user = is_of_user() ? user_outside_namespace(owner) : owner;
+  return fmt::format("{}/{}{}.{}", group_folder, group_prefix, user, name);
 }
 
 std::vector<GroupName> private_groups() {
