@@ -492,7 +492,8 @@ def test_the_doctor_names_every_mistake_and_every_name_that_is_nobodys(cuda, mac
 
     assert problems(EXAMPLE.replace("cache", "cahce").replace("3GiB", "3\\u001b[2J")) == [
         "line 3: 'cahce' is not a knob; the nearest is cache",
-        'line 9: limit = \'3\\x1b[2J\' is not valid: give a size ("8GiB"), a share ("25%") or "none"',
+        "line 9: limit = '3\\x1b[2J' is not valid: give a size (\"8GiB\"), "
+        'a share ("25%") or "none"',
     ]
     assert problems(EXAMPLE.replace("students", "pupils").replace("builder", "bulider")) == [
         "line 5: there is no Unix group 'pupils', so any cap there holds for everyone",

@@ -266,9 +266,10 @@ def test_on_hip_it_shares_the_cap_on_pinned_memory(hip):
     assert run.said("pinned memory would pass HOST_LIMIT, the cap 100 MiB")
 
 
-def test_the_policys_cap_on_pinned_memory_binds_it_only_where_it_is_pinned(gpu):
+@pytest.mark.parametrize("between", [f"pin p {MIB}", "alloc p 100"])
+def test_the_policys_cap_on_pinned_memory_binds_it_only_where_it_is_pinned(gpu, between):
     (gpu.folder / "policy.toml").write_text('[default]\nhost_limit = "100MiB"\n')
-    command = ordering(f"alloc a {2 * BIG}", f"pin p {MIB}", f"alloc b {2 * BIG}")
+    command = ordering(f"alloc a {2 * BIG}", between, f"alloc b {2 * BIG}")
     run = gpu.shimmed(command, POLICY="policy.toml", **SPILLING)
     assert [run[name] for name in "apb"] == [OK, OK, OUT_OF_MEMORY if gpu.api == "hip" else OK]
     assert bool(run.said("policy.toml, line 2")) == (gpu.api == "hip")
@@ -305,10 +306,24 @@ def test_a_module_that_finds_the_device_full_is_told_of_a_cap(cuda):
 
 @pytest.mark.parametrize("hip6", ["hip6"], indirect=True)
 def test_threads_that_fit_together_never_spill(hip6):
-    size = 100 * MIB
-    turn = [f"later 0 async a {size} s", f"async b {size} t", "join"]
-    turn += ["free-async a s", "free-async b t", "wait s", "wait t"]
-    run = hip6.shimmed(ordering(*turn * 300), {"GPUSIM_MEMORY": 256 * MIB}, SPILL="1GiB")
+    source = f"""if True:
+    from ctypes import CDLL, RTLD_GLOBAL, byref, c_size_t, c_void_p
+    from threading import Barrier, Thread
+    CDLL("{DEPS}/hip6/lib/libamdhip64.so.6", RTLD_GLOBAL)
+    hip, both = CDLL(None), Barrier(2)
+    def work():
+        stream, block = c_void_p(), c_void_p()
+        hip.hipStreamCreate(byref(stream))
+        for _ in range(300):
+            both.wait(), hip.hipMallocAsync(byref(block), c_size_t({100 * MIB}), stream)
+            both.wait(), hip.hipFreeAsync(block, stream), hip.hipStreamSynchronize(stream)
+            both.wait(), hip.hipDeviceSynchronize()
+    threads = [Thread(target=work) for _ in range(2)]
+    [thread.start() for thread in threads], [thread.join() for thread in threads]
+    CDLL("libhsa-runtime64.so.1").gpusim_await_rest(2000)
+    """
+    command = [Path(sys.executable), "-c", source]
+    run = hip6.shimmed(command, {"GPUSIM_MEMORY": 256 * MIB}, SPILL="1GiB")
     assert (run.device()["allocations"], run.device()["spills"]) == (600, 0)
 
 

@@ -213,9 +213,10 @@ def held(member):
 
 
 def test_trim_all_empties_every_cache(machine, gpu):
-    kinds = [{}, {"GROUP": "g"}, {"GROUP": machine.cuda.folder / "shared"}, {"CACHE": "max"}]
+    kinds = [{"GROUP": "g"}, {"GROUP": machine.cuda.folder / "shared"}, {"CACHE": "max"}]
     kinds += [{"DECAY": "1h"}, {"RESERVE": "256MiB"}] if gpu.name == "cuda" else []
     members = [machine.start(gpu, **knobs).cache(100 * MIB).do("pin", 8 * MIB) for knobs in kinds]
+    members.append(machine.start(gpu).cache(100 * MIB))
     before = [held(member) for member in members]
     wait_until(lambda: all(machine.process(member)["in_use_bytes"] == 0 for member in members))
     lines = machine.vramshim("trim", "--all").out.splitlines()

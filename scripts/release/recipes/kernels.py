@@ -41,7 +41,7 @@ class Kernel:
         )
 
     def cell(self, expression: str) -> str:
-        """Runs an expression that may use gpu.py, and returns its value as the notebook shows it."""
+        """Runs an expression that may use gpu.py, and returns its value as shown."""
         name = uuid.uuid4().hex
         header = {"msg_id": name, "msg_type": "execute_request", "version": "5.3"}
         code = f"import sys; sys.path.append('/recipes'); import gpu; {expression}"
