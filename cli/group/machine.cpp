@@ -47,6 +47,7 @@ std::vector<MachineDevice> list_devices(const Machine& machine) {
   std::vector<MachineDevice> devices;
   for (const Gpu& gpu : find_gpus()) devices.push_back({gpu.identity, gpu.used_bytes, {}});
   std::vector<DeviceIdentity> in_use;
+  in_use.reserve(machine.processes.size());
   for (const ProcessView& process : machine.processes) in_use.push_back(process.device);
   for (const RunningGroup& group : machine.groups.running) {
     for (const DeviceView& view : group.devices) in_use.push_back(view.sum->device);

@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <cstdio>
+#include <map>
 #include <memory>
 
 #include "cli/command.h"
@@ -35,14 +36,19 @@ inline Command describe(const CLI::App& app) {
   Command command;
   command.name = app.get_name();
   command.summary = app.get_description();
+  std::multimap<size_t, Parameter> flags_by_place;
   for (const CLI::Option* option : app.get_options()) {
     if (option == app.get_help_ptr() || option == app.get_version_ptr()) continue;
     if (option->get_group().empty()) continue;  // hidden
-    (option->nonpositional() ? command.flags : command.arguments).push_back(describe(*option));
+    const Parameter parameter = describe(*option);
+    if (option->nonpositional()) {
+      flags_by_place.emplace(parameter.task.empty() ? 0 : 1 + place_of(parameter.names.back()),
+                             parameter);
+    } else {
+      command.arguments.push_back(parameter);
+    }
   }
-  std::ranges::stable_sort(command.flags, {}, [](const Parameter& flag) {
-    return flag.task.empty() ? 0 : 1 + place_of(flag.names.back());
-  });
+  for (const auto& [place, flag] : flags_by_place) command.flags.push_back(flag);
   read_footer(command, app.get_footer());
   return command;
 }

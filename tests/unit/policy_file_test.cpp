@@ -28,6 +28,7 @@ constexpr size_t policy_device = 80 * GiB;
 UserPolicy policy_from(const std::vector<std::string>& texts,
                        const std::vector<std::string>& names = {}) {
   std::vector<PolicyFile> files;
+  files.reserve(texts.size());
   for (const std::string& text : texts) files.push_back(parse_policy("p.toml", text));
   return policy_of_sections(files, [&](const PolicySection& section) {
     return std::ranges::count(names, section.name) > 0;

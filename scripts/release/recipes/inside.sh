@@ -12,7 +12,10 @@ recipe() {
 }
 
 eventually() {
-  for _ in {1..120}; do "$@" && return || sleep 1; done
+  for _ in {1..120}; do
+    if "$@"; then return; fi
+    sleep 1
+  done
   return 1
 }
 
@@ -63,8 +66,10 @@ expect_tasks 1024 1 VRAMSHIM_LIMIT=1GiB
 
 status=0
 runuser -u ada -- env VRAMSHIM_LIMIT=lots srun true &>tasks.log || status=$?
-((status != 0)) && grep "VRAMSHIM_LIMIT='lots' is not valid" tasks.log || false
+((status != 0))
+grep "VRAMSHIM_LIMIT='lots' is not valid" tasks.log
 
+# shellcheck disable=SC2016
 own_way=$(recipe 'srun vramshim' | sed 's/16GiB/700MiB/; s|./solver|python3 /recipes/task.py $(mktemp -d)|')
 runuser -u ada -- salloc --ntasks=2 sh -c "$own_way" | tee tasks.log
 [[ $(grep -c '^total=700 ' tasks.log) == 2 && $(grep -c ' granted=True' tasks.log) == 1 ]]
