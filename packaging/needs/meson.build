@@ -35,6 +35,12 @@ foreach library, facts : {
   endif
 endforeach
 
+# It is only loaded, for call stacks. But pip would hide a warning.
+if get_option('wheel') and not (has_compiler and
+    meson.get_compiler('c').links('int main(void) { return 0; }', args: '-l:libunwind.so.8'))
+  lacking += {'libunwind': 'libunwind8'}
+endif
+
 if lacking != {}
   names = []
   packages = []
