@@ -21,8 +21,9 @@ class Free {
     try {
       return route();
     } catch (const std::bad_alloc&) {
-      // There was none for an event. The driver's free needs none.
+      // There was none for an event. The driver's free needs none, and nor does a wait.
       if (!claim_.has(piece)) return by_driver();
+      if (wait_for_every_context()) return cache_behind({});
       unclaim();
       throw;
     }
@@ -47,6 +48,14 @@ class Free {
       return defer(std::move(fence));
     }
     return after_wait();
+  }
+
+  bool wait_for_every_context() {
+    const auto wait = [](Context& context) { return context.wait() == success; };
+    if (!pass_ || owner_.wait_may_end_early() || !wait(owner_) || !owner_.all_others(wait))
+      return false;
+    uses_.clear();
+    return true;
   }
 
   bool fence_owner(Fence& fence) {

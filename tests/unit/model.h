@@ -47,7 +47,9 @@ class Model {
       expect(!began_in_capture_ || !is_capturing_ || type == CallType::memory,
              "a capture sees no wait or event call");
       if (const auto action = trouble_.interruption()) interrupt(*action, caller, type);
-      return !trouble_.fails_call();
+      const bool fails = trouble_.fails_call();
+      has_failed_call_ |= fails;
+      return !fails;
     };
   }
   Model(const Model&) = delete;
@@ -311,6 +313,8 @@ class Model {
     const Stream stream = stream_at(buffer.stream);
     const uint32_t generation = buffer.context->generation();
     const bool tries_fast_path = !one_in(3);
+    const bool was_capturing = is_capturing_;
+    if (!is_nested_) has_failed_call_ = false;
     const Status status = with_host_memory([&] {
       const Status fast =
           tries_fast_path ? free_fast(buffer, is_on_stream ? &stream : nullptr) : declined;
@@ -319,8 +323,9 @@ class Model {
       return free_slowly(buffer, {.stream = is_on_stream ? &stream : nullptr});
     });
     if (status == success || buffer.context->generation() != generation) return;
-    expect(status == injected_failure || look_up(addresses_, buffer.base).has(piece),
-           "only a piece's free needs host memory");
+    const bool may_wait = !was_capturing && !is_capturing_ && !has_failed_call_;
+    expect(status == injected_failure || (!may_wait && look_up(addresses_, buffer.base).has(piece)),
+           "only a piece's free needs host memory, and only if it cannot wait");
     std::erase_if(freed_, [&](const Buffer& old) {
       return old.base == buffer.base && old.last_use == buffer.last_use;
     });
@@ -423,6 +428,7 @@ class Model {
   const Context* in_use_ = nullptr;  // by the step that is under way
   bool is_in_fast_path_ = false;
   bool is_capturing_ = false;
+  bool has_failed_call_ = false;
   bool began_in_capture_ = false;  // the step that is under way
   bool is_nested_ = false;
 };
