@@ -25,14 +25,15 @@ class FastPass {
     const size_t size = kind == Kind::vendor_pool ? bytes : rounding.up(bytes);
     Block* reserved = reserve(pool, kind, bytes, size);
     if (reserved == nullptr) return declined;
-    const Nanoseconds start = now();
-    if (start >= next_policy_look.load(std::memory_order_relaxed)) [[unlikely]] {
+    timespec start;
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    if (start.tv_sec >= next_policy_look.load(std::memory_order_relaxed)) [[unlikely]] {
       abandon_allocation(pool, *reserved, size);
       return declined;
     }
     const Status status = call_or_undo(
         call, [&]() __attribute__((always_inline)) { abandon_allocation(pool, *reserved, size); });
-    const Nanoseconds spent = now() - start;
+    const Nanoseconds spent = now() - to_nanoseconds(start);
     const auto base = std::bit_cast<Address>(output);
 
     PoolLock lock(pool, PoolLock::central);

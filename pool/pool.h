@@ -161,7 +161,7 @@ class Pool {
   std::atomic<int> observers_ = 0;
   std::atomic<bool> gives_slack_ = true;
   bool lacked_headroom_ GUARDED_BY(pool_lock) = false;  // when the quotas were dealt
-  std::atomic<bool> is_watched_;  // by a group, a user's other processes or a trace
+  bool is_watched_ GUARDED_BY(pool_lock);  // by a group, a user's other processes or a trace
 };
 
 class Pool::ContextEnding {
@@ -201,7 +201,7 @@ class SCOPED_CAPABILITY PoolLock {
 
   [[gnu::always_inline]] void lock() NO_THREAD_SAFETY_ANALYSIS {
     if (scope_ == whole) return lock_whole(pool_);
-    if (pool_.is_watched_.load(std::memory_order_relaxed)) [[unlikely]] {
+    if (pool_.account.ledger.membership() != nullptr) [[unlikely]] {
       restore_if_erased(pool_);
     }
     pool_.central.lock();
@@ -216,7 +216,7 @@ class SCOPED_CAPABILITY PoolLock {
     if (other_ != nullptr) {
       has_passed_quota |= other_->may_be_at_new_peak() || cache.may_have_surplus();
       other_->unlock();
-    } else if (pool_.is_watched_.load(std::memory_order_relaxed)) [[unlikely]] {
+    } else if (pool_.is_watched_) [[unlikely]] {
       publish(pool_);
     }
     cache.unlock();

@@ -13,7 +13,6 @@
 namespace vramshim {
 namespace {
 
-constexpr Nanoseconds between_looks = second;
 constexpr Nanoseconds between_second_readings = 2 * second;  // of files that have not changed
 // Editors empty a file, or move it away, before they write it.
 constexpr Nanoseconds time_to_save = 250 * millisecond;
@@ -174,7 +173,7 @@ const UserPolicy& load_policy(const std::string& further_path) {
   auto reading = read_stamped(further_path, user, stamps);
   reading->policy = policy_for_user(reading->files, user);
   const UserPolicy& policy = put_in_force(std::move(reading));
-  next_policy_look = now() + between_looks;
+  next_policy_look = now() / second + 1;
   return policy;
 }
 
@@ -185,12 +184,15 @@ const UserPolicy& policy_in_force() {
 }
 
 void follow_policy(Follower follower) noexcept {
-  Nanoseconds due = next_policy_look;
-  const Nanoseconds time = now();
-  if (time < due || !next_policy_look.compare_exchange_strong(due, time + between_looks)) return;
+  time_t due = next_policy_look;
+  const time_t time = now() / second;
+  const bool has_turn = time >= due && next_policy_look.compare_exchange_strong(due, time + 1);
+  // A busy program would take every turn.
+  const PolicyReading* known = last_reading;
+  if (!has_turn && !(follower == Follower::background && known->is_in_doubt())) return;
   const ErrnoGuard errno_guard;
   try {
-    take_up_edit(*last_reading, follower);
+    take_up_edit(*known, follower);
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next look will find it
   }
 }

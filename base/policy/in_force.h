@@ -21,7 +21,7 @@ enum class Follower { program, background };
 // Takes up an edit, unless it has a mistake. It looks once a second at most. Call it under no lock.
 void follow_policy(Follower follower) noexcept;
 
-// Until then there is nothing to do.
-inline constinit std::atomic<Nanoseconds> next_policy_look = for_ever;
+// Until then there is nothing to do. It is in seconds, which the fast path can compare at once.
+inline constinit std::atomic<time_t> next_policy_look = for_ever / second;
 
 }  // namespace vramshim
