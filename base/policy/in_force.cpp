@@ -53,10 +53,10 @@ struct PolicyReading {
 
   // A name or a file may be found later with no edit.
   bool is_in_doubt() const {
-    return !ignored.empty() || !policy.mistakes.empty() || policy.has_unknown_group;
+    return !ignored.empty() || !policy.mistakes.empty() || policy.has_unknown_name;
   }
   auto outcome() const {
-    return std::tie(stamps, ignored, policy.mistakes, policy.warnings, policy.has_unknown_group);
+    return std::tie(stamps, ignored, policy.mistakes, policy.warnings, policy.has_unknown_name);
   }
 };
 constinit std::atomic<const PolicyReading*> last_reading = nullptr;
@@ -105,13 +105,9 @@ void keep_what_was_valid(PolicyReading& edit, const PolicyReading& before) {
     if (earlier.mistakes.empty()) edit.ignored.push_back(fault);
     file = earlier;
   }
-  edit.policy = policy_for_user(edit.files, edit.user);
-  if (!before.policy.mistakes.empty()) return;
-  const bool has_lost_group =
-      edit.policy.has_unknown_group && !before.policy.has_unknown_group && before.policy.has_cap();
-  if (edit.policy.mistakes.empty() && !has_lost_group) return;
-  edit.ignored.push_back(has_lost_group ? "a Unix group that the policy names cannot be found"
-                                        : edit.policy.mistakes.front());
+  edit.policy = policy_for_user(edit.files, edit.user, before.policy);
+  if (edit.policy.mistakes.empty() || !before.policy.mistakes.empty()) return;
+  edit.ignored.push_back(edit.policy.mistakes.front());
   edit.files = before.files;
   edit.policy = before.policy;
 }
@@ -126,7 +122,7 @@ void take_up_edit(const PolicyReading& before, Follower follower) {
                return (stamp.size < 0 || stamp.is_fresh()) &&
                       std::ranges::count(before.stamps, stamp) == 0;
              })) {
-    if (follower == Follower::background) {
+    if (follower == Follower::background && std::ranges::any_of(stamps, &FileStamp::is_fresh)) {
       next_policy_look = 0;  // for the next caller
       return;
     }
@@ -141,7 +137,11 @@ void take_up_edit(const PolicyReading& before, Follower follower) {
     if (std::ranges::count(before.ignored, fault) > 0) continue;
     log(LogLevel::warn, "{}; this process keeps the last valid policy", fault);
   }
-  if (edit->ignored.empty()) log(LogLevel::info, "the policy has changed");
+  if (!before.policy.caps.empty() && !edit->policy.has_cap()) {
+    log(LogLevel::warn, "the policy no longer gives this user a cap");
+  } else if (edit->ignored.empty()) {
+    log(LogLevel::info, "the policy has changed");
+  }
   put_in_force(std::move(edit));
 }
 

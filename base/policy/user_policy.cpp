@@ -41,7 +41,6 @@ void add_caps(const PolicyRule& rule, UserPolicy& policy) {
 
 // Those of an unknown Unix group's caps that would bind the user as a member.
 void add_caps_of(const PolicySection& unknown, const UserPolicy& as_member, UserPolicy& policy) {
-  policy.has_unknown_group = true;
   bool has_added = false;
   for (const auto caps : {&UserPolicy::caps, &UserPolicy::host_caps}) {
     for (const PolicyCap& cap : as_member.*caps) {
@@ -103,15 +102,19 @@ std::string fault_in_name(const PolicySection& section) {
 
 // Only what a section needs is looked up, and of the users only this one: each question may go to
 // a directory server.
-UserPolicy policy_for_user(std::span<const PolicyFile> files, uid_t user) {
+UserPolicy policy_for_user(std::span<const PolicyFile> files, uid_t user,
+                           const UserPolicy& earlier) {
+  const std::string number = std::to_string(user);
   std::optional<std::string> name;
   std::optional<std::vector<gid_t>> groups;
   std::vector<const PolicySection*> unknown_groups;
   const PolicySection* asked_about = nullptr;
+  std::map<std::string, bool> memberships = earlier.memberships;
   const auto is_own = [&](const PolicySection& section) {
     if (section.scope != PolicySection::Scope::user) return false;
     if (!name) name = user_name_of(user);
-    return section.name == *name || section.name == std::to_string(user);
+    if (name == number && !earlier.user_name.empty()) name = earlier.user_name;
+    return section.name == *name || section.name == number;
   };
   try {
     UserPolicy policy = policy_of_sections(files, [&](const PolicySection& section) {
@@ -119,10 +122,18 @@ UserPolicy policy_for_user(std::span<const PolicyFile> files, uid_t user) {
       if (section.scope == PolicySection::Scope::user) return is_own(section);
       if (!groups) groups = unix_groups_of(user);
       const auto group = unix_group_id(section.name);
-      if (!group) unknown_groups.push_back(&section);
-      return group && std::ranges::count(*groups, *group) > 0;
+      const auto known = memberships.find(section.name);
+      // The groups of a user who cannot be found are not known either.
+      if (known != memberships.end() && (!group || user_name_of(user) == number))
+        return known->second;
+      if (group) return memberships[section.name] = std::ranges::count(*groups, *group) > 0;
+      unknown_groups.push_back(&section);
+      return false;
     });
-    // A directory server that is down can pass for "no such group", so anyone may be a member.
+    policy.user_name = name.value_or(earlier.user_name);
+    policy.memberships = memberships;
+    policy.has_unknown_name = name == number || !unknown_groups.empty();
+    // Anyone may be a member of a group that has never been found.
     for (const PolicySection* unknown : unknown_groups) {
       const UserPolicy as_member = policy_of_sections(
           files, [&](const PolicySection& other) { return &other == unknown || is_own(other); });

@@ -27,7 +27,10 @@ struct UserPolicy {
   std::vector<PolicyRule> overheads;
   std::vector<std::string> mistakes;  // while there is one, the cap is 0
   std::vector<std::string> warnings;
-  bool has_unknown_group = false;
+  // A directory server that is down can pass for "no such name", so its answers are remembered.
+  std::string user_name;
+  std::map<std::string, bool> memberships;  // of the Unix groups that the files name
+  bool has_unknown_name = false;
 
   bool has_cap() const { return !caps.empty() || !mistakes.empty(); }
   // For all of the user's processes together.
@@ -36,8 +39,9 @@ struct UserPolicy {
 };
 
 // `files` are in the order of `policy_paths`. A later one outranks an earlier one's defaults, and
-// can only lower its caps.
-UserPolicy policy_for_user(std::span<const PolicyFile> files, uid_t user);
+// can only lower its caps. `earlier` answers for the names that cannot be found now.
+UserPolicy policy_for_user(std::span<const PolicyFile> files, uid_t user,
+                           const UserPolicy& earlier = {});
 
 // The same for someone to whom just the sections that `applies` accepts apply.
 UserPolicy policy_of_sections(std::span<const PolicyFile> files,

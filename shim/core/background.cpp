@@ -1,6 +1,8 @@
 #include "shim/core/background.h"
 
 #include <pthread.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstring>
@@ -24,6 +26,7 @@ constinit std::atomic<const ListedPool*> newest_listed = nullptr;
 
 constinit std::atomic<int> pauses = 0;
 constinit std::atomic<int> threads_working = 0;
+constinit std::atomic<nlink_t> own_threads = 0;
 
 void pause_background(Nanoseconds patience) {
   if (!process::is_active) return;  // a forked child has no thread of ours
@@ -43,7 +46,9 @@ void* run_background(void* run) {
   pthread_setname_np(pthread_self(), "vramshim");
   const ReentrancyGuard inside;
   const BusErrorsUnblocked unblocked;
+  ++own_threads;
   reinterpret_cast<void (*)()>(run)();
+  --own_threads;
   return nullptr;
 }
 
@@ -82,6 +87,16 @@ bool start_background_thread(void (*run)()) {
   log(LogLevel::warn, "cannot start a thread ({}): idle blocks will stay while the program sleeps",
       std::strerror(error));
   return false;
+}
+
+// It opens nothing, since a program may count on the number that its next descriptor gets.
+bool program_has_ended() {
+  const nlink_t ours = own_threads;
+  // The folder has two links of its own, and one for the main thread even once that has ended.
+  struct stat tasks{};
+  if (stat("/proc/self/task", &tasks) != 0 || tasks.st_nlink != ours + 3) return false;
+  char first = 0;
+  return readlink("/proc/self/exe", &first, 1) < 0 && errno == ENOENT && own_threads == ours;
 }
 
 BackgroundWork::BackgroundWork() { ++threads_working; }

@@ -18,6 +18,10 @@ void stand_down_at_fork_and_exit();
 // The thread is detached and blocks all signals. A failure gets one warning.
 bool start_background_thread(void (*run)());
 
+// True once the main thread has called pthread_exit and only threads of ours are left. They must
+// then return, or the process would never exit.
+bool program_has_ended();
+
 // A fork or an exit gives one that lives a while to end. If false, it must call no driver.
 class BackgroundWork {
  public:

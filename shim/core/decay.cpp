@@ -73,7 +73,7 @@ Nanoseconds visit_pools(std::map<Pool*, Checkpoints>& history) try {
     }
     if (!pool.is_decaying) history.erase(&pool);
   });
-  return rest.value_or(0);
+  return std::min(rest.value_or(0), second);
 } catch (const std::bad_alloc&) {
   return second;
 }
@@ -109,7 +109,7 @@ void rest_or_answer(Nanoseconds rest) {
 
 void run_decay() {
   std::map<Pool*, Checkpoints> history;
-  for (;;) {
+  while (!program_has_ended()) {
     const Nanoseconds rest = visit_pools(history);
     if (!any_pool_is_decaying()) {
       decay_is_running = false;

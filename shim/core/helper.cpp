@@ -30,7 +30,7 @@ std::optional<Nanoseconds> answer_group() {
 
 void run_helper() {
   pthread_setname_np(pthread_self(), "vramshim-helper");
-  for (;;) {
+  while (!program_has_ended()) {
     Doorbell& doorbell = Membership::doorbell();
     const uint32_t rings = doorbell.rings();
     std::optional<Nanoseconds> rest;

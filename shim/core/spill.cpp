@@ -84,7 +84,9 @@ void explain_obstacle(const Account& account, const char* obstacle) {
 }  // namespace
 
 std::string remedy_for_full_device(const Pool& of_device) {
-  return of_device.account.totals().spills == 0
+  const Account& account = of_device.account;
+  return account.totals().spills == 0 ||
+                 account.ledger.cap() <= account.device.total_bytes / 100 * 96
              ? ""
              : "add --limit 95% or less, to leave room for what cannot spill";
 }

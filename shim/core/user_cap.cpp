@@ -113,7 +113,7 @@ Nanoseconds answer_user() {
 }
 
 void run_user_helper() {
-  for (;;) {
+  while (!program_has_ended()) {
     Doorbell& doorbell = Membership::user_doorbell();
     const uint32_t rings = doorbell.rings();
     Nanoseconds rest = 10 * millisecond;  // if it is paused for a fork

@@ -4,11 +4,13 @@ import contextlib
 import json
 import re
 import signal
+import sys
 import time
+from pathlib import Path
 
 import pytest
 
-from harness import DEVICE_BYTES, GIB, MIB, OK
+from harness import CONTEXT, DEVICE_BYTES, DRIVER, GIB, MIB, OK
 from jobs import wait_until
 from members import group_fixture, on_both_vendors  # noqa: F401
 from test_stream_order import script
@@ -159,6 +161,19 @@ def test_a_peers_need_does_not_spoil_a_capture(gpu, group):
     member = group.start(gpu, CACHE="max").cache(800 * MIB).do("stream", "capture")
     group.start(gpu).ask("alloc", 800 * MIB)
     assert member.ask("stream", "end-capture") == OK
+
+
+@pytest.mark.parametrize("knobs", [{}, {"DECAY": "1h"}, {"POLICY": "policy.toml"}], ids=str)
+def test_a_program_ends_with_its_last_thread_after_main_has_left(cuda, knobs):
+    (cuda.folder / "policy.toml").write_text('[default]\nlimit = "100%"\n')
+    source = f"""{DRIVER}{CONTEXT}
+    cuda.cuMemAlloc_v2(byref(out), c_size_t({MIB})), cuda.cuMemFree_v2(out)
+    libc = CDLL(None)
+    libc.pthread_create(byref(out), None, libc.usleep, c_void_p(600000))
+    libc.pthread_exit(None)
+    """
+    run = cuda.shimmed([Path(sys.executable), "-c", source], timeout=20, **knobs)
+    assert run.device()["allocations"] == 1
 
 
 def test_forks_resets_and_exit_pass_by_a_busy_thread(gpu, group):

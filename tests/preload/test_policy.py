@@ -289,6 +289,7 @@ def test_a_first_policy_reaches_a_job_at_its_next_miss_and_so_does_its_removal(
     assert machine.start(any_gpu).ask("alloc", MOST) == OUT_OF_MEMORY
     machine.policy.unlink()
     wait_until(lambda: early.ask("alloc", 2 * GIB) == OK, 0.05)
+    assert early.leave().said("the policy no longer gives this user a cap")
 
 
 def test_a_mistake_refuses_new_processes_and_leaves_running_ones_their_cap(any_gpu, machine):
@@ -325,10 +326,11 @@ def test_a_file_that_is_left_empty_lifts_no_running_jobs_cap(any_gpu, machine, t
 def test_a_jobs_broken_file_holds_up_no_edit_of_the_machines(any_gpu, machine):
     further = any_gpu.folder / "mine.toml"
     further.write_text('[default]\ndecay = "60s"\n')
-    running = machine.start(any_gpu, POLICY=further).do("alloc", MIB)
+    running = machine.start(any_gpu, POLICY=further).cache(MOST)
     further.unlink()
     machine.policy.write_text(with_limit("256MiB"))
-    await_total(running, 256 * MIB)
+    wait_until(lambda: running.ask("memory", "held") == 0, 0.05)
+    assert running.ask("memory", "total") == 256 * MIB
 
 
 @pytest.mark.parametrize(
@@ -356,6 +358,22 @@ def test_a_unix_group_that_cannot_be_found_lifts_no_cap_until_it_is_back(any_gpu
     machine.write_groups("students:x:2000:sam,builder\n")
     await_total(new[0], GIB)
     assert new[0].leave().said("line 5: there is no Unix group 'students', so its cap holds for")
+
+
+def test_a_name_that_is_lost_lifts_no_cap_and_holds_up_no_edit(any_gpu, machine):
+    policy = EXAMPLE.replace("3GiB", "256MiB")
+    machine.policy.write_text(policy)
+    running = [machine.start(any_gpu, user).do("alloc", MIB) for user in USERS]
+    accounts = (machine.etc / "passwd").read_text()
+    (machine.etc / "passwd").write_text("")
+    machine.write_groups("")
+    machine.policy.write_text(policy.replace("1GiB", "900MiB"))
+    await_total(running[0], 900 * MIB)
+    outlast_a_look()
+    assert [member.ask("memory", "total") for member in running[1:]] == [512 * MIB, 256 * MIB]
+    late = machine.start(any_gpu, "builder").do("alloc", MIB)
+    (machine.etc / "passwd").write_text(accounts)
+    await_total(late, 256 * MIB)
 
 
 def test_a_look_up_that_has_failed_is_made_again(any_gpu, machine):
