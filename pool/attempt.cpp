@@ -103,7 +103,7 @@ Status allocate_on_miss(Pool& pool, const Request& request, AllocResult& result)
     }
     Attempt attempt{pool, request, result};
     Status status = try_until_nothing_helps(attempt);
-    if (status == success && attempt.plan.size > 0) pool.arena.log_map();
+    if (status == success && attempt.plan.size > 0) pool.plain.log_map();
     if (status != out_of_memory || pool.policy.holds_spills) return status;
     if (retry.wait(attempt.plan.needed <= most_ever() && !attempt.is_spent)) continue;
     Refusal refusal = refusal_of(attempt);
@@ -267,7 +267,7 @@ void note_refusal(Pool& pool, Context& context, Refusal refusal) {
     }
   }
   report_refusal(std::move(refusal));
-  pool.arena.log_map();
+  pool.plain.log_map();
 }
 
 }  // namespace vramshim

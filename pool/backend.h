@@ -31,13 +31,17 @@ struct Plan {
 
 class Backend {
  public:
-  Backend(Pool& pool, bool is_cacheable) : is_cacheable(is_cacheable), pool_(pool) {}
+  Backend(Pool& pool, bool is_cacheable, bool cuts_chunks = false)
+      : is_cacheable(is_cacheable), cuts_chunks(cuts_chunks), pool_(pool) {}
   Backend(const Backend&) = delete;
   virtual ~Backend() = default;
 
   // Whether its blocks stay in the thread caches when they are freed. A miss then locks the whole
   // pool, where others lock only the central cache.
   const bool is_cacheable;
+  // Whether its blocks are pieces of larger allocations, the chunks. Only a whole chunk can be
+  // evicted, so a thread cache gives its pieces back to the backend, which keeps them centrally.
+  const bool cuts_chunks;
 
   // The steps of one try, in order. The first may return a lock, which is kept until the try ends.
   virtual std::unique_lock<std::mutex> prepare(Attempt& attempt) UNDER_NO_LOCK;
@@ -61,6 +65,26 @@ class Backend {
   virtual AllocResult serve(Block& block, const Request& request) UNDER_POOL_LOCK;
   // What a block must be like to serve the request, with this much slack to spare.
   virtual Fit fit_for(const Request& request, size_t spare_slack) const;
+
+  // For one that cuts chunks.
+  BlockQueue free_chunks GUARDED_BY(pool_lock);
+  // For a central piece in no list, idle since `time`. Returns the one that it merged into.
+  virtual Block& add_free(Block& block, Nanoseconds /*time*/) UNDER_POOL_LOCK { return block; }
+  // These two need the whole pool. The first takes back the pieces in every thread cache.
+  virtual void merge_cached() UNDER_POOL_LOCK {}
+  // Makes one pending block of each chunk that has no live piece and waits only for its own
+  // context.
+  virtual void join_unused_chunks() UNDER_POOL_LOCK {}
+  virtual void note_context_ended() UNDER_POOL_LOCK {}
+  virtual void log_map() UNDER_NO_LOCK {}  // at the debug level
+
+  struct Chunk {
+    Address base = 0;
+    size_t size = 0;
+  };
+  // The one that a setting keeps from decaying, if any.
+  virtual Chunk kept_chunk() const UNDER_POOL_LOCK { return {}; }
+  size_t chunk_bytes GUARDED_BY(pool_lock) = 0;
 
  protected:
   Pool& pool_;

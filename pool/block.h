@@ -67,7 +67,7 @@ struct Block : Allocation {
   bool is_held() const { return state <= State::claimed || is_cached(); }
 };
 
-// A record in a pool that has an arena. The pool's lock guards its links. Any thread may get it, so
+// A record in a pool that has chunks. The pool's lock guards its links. Any thread may get it, so
 // it shares no cache line.
 struct alignas(cache_line) Piece : Block {
   Piece* before = nullptr;  // in its chunk

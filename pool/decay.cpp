@@ -17,8 +17,9 @@ Block* find_old_block(Pool& pool, Nanoseconds freed_before,
       if (may_take(block.block_pool->context)) return &block;
     }
   }
-  for (Block& chunk : pool.arena.free_chunks) {
-    if (is_old(chunk) && !pool.arena.is_kept(chunk) && may_take(chunk.block_pool->context))
+  for (Block& chunk : pool.plain.free_chunks) {
+    if (is_old(chunk) && chunk.base != pool.plain.kept_chunk().base &&
+        may_take(chunk.block_pool->context))
       return &chunk;
   }
   return nullptr;
@@ -26,8 +27,9 @@ Block* find_old_block(Pool& pool, Nanoseconds freed_before,
 
 // Whether the pieces in the thread caches make up a chunk is known only once they have merged.
 bool has_more_than(Pool& pool, size_t keep) UNDER_POOL_LOCK {
-  return pool.account.totals().cached > keep &&
-         (pool.any_pending() || pool.arena.has_cached() ||
+  const size_t cached = pool.account.totals().cached;
+  return cached > keep &&
+         (pool.any_pending() || (pool.plain.chunk_bytes > 0 && cached > pool.central.cached()) ||
           find_old_block(pool, INT64_MAX, &Victims::any_context) != nullptr);
 }
 
@@ -125,8 +127,8 @@ bool evict_one_for_group(Pool& pool, bool takes_all, bool& has_pending) UNDER_NO
   Block* oldest =
       victims.empty() ? find_old_block(pool, INT64_MAX, &Victims::any_context) : nullptr;
   if (oldest != nullptr) victims.take(*oldest);
-  if (victims.empty() && !pool.arena.free_chunks.empty())
-    victims.take(pool.arena.free_chunks.front());
+  if (victims.empty() && !pool.plain.free_chunks.empty())
+    victims.take(pool.plain.free_chunks.front());
   has_pending = pool.any_pending();
   return !victims.empty() && victims.evict(lock) == success;
 }
@@ -135,7 +137,7 @@ bool evict_one_for_group(Pool& pool, bool takes_all, bool& has_pending) UNDER_NO
 
 size_t bytes_kept_idle(const Pool& pool) {
   const size_t starting = pool.cache_limit.starting_bytes(pool.account.stats.peak_used);
-  return plus_or_max(pool.policy.kept_idle.value_or(starting), pool.arena.kept_bytes());
+  return plus_or_max(pool.policy.kept_idle.value_or(starting), pool.plain.kept_chunk().size);
 }
 
 bool has_surplus(Pool& pool) { return has_more_than(pool, bytes_kept_idle(pool)); }
@@ -147,7 +149,7 @@ void stop_decaying_if_done(Pool& pool) {
 
 Checkpoint checkpoint(Pool& pool) {
   const PoolLock lock(pool);  // which sets the thread caches' clocks
-  pool.arena.merge_cached();
+  pool.plain.merge_cached();
   return {pool.central.free_lists.clock, pool.horizon()};
 }
 

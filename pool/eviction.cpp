@@ -5,10 +5,10 @@
 namespace vramshim {
 namespace {
 
-// Pending blocks count against the limit. The arena's pieces do not.
+// Pending blocks count against the limit. Pieces of chunks do not.
 size_t excess(Pool& pool) UNDER_POOL_LOCK {
   const size_t counted =
-      pool.policy.mode == PoolMode::arena ? pool.central.usage.idle : pool.account.totals().cached;
+      pool.plain.cuts_chunks ? pool.central.usage.idle : pool.account.totals().cached;
   return std::max(
       minus_or_zero(counted, pool.cache_limit.bytes(pool.account.stats.peak_used)),
       minus_or_zero(minus_or_zero(pool.policy.headroom, pool.device_free.bytes()), pool.evicting));
@@ -123,7 +123,7 @@ void Victims::take_all_idle() {
   for (ThreadCache* cache : pool_.block_caches()) {
     while (!cache->free_lists.oldest_first.empty()) take(cache->free_lists.oldest_first.front());
   }
-  while (!pool_.arena.free_chunks.empty()) take(pool_.arena.free_chunks.front());
+  while (!pool_.plain.free_chunks.empty()) take(pool_.plain.free_chunks.front());
 }
 
 void Victims::take_pending(size_t bytes, FunctionRef<bool(const Block&)> may_take) {

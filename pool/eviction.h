@@ -18,7 +18,7 @@ struct StreamScope {
 // and destroyed under the lock of the whole pool. Any that are not evicted go back into the cache.
 class Victims {
  public:
-  explicit Victims(Pool& pool) UNDER_POOL_LOCK : pool_(pool) { pool_.arena.merge_cached(); }
+  explicit Victims(Pool& pool) UNDER_POOL_LOCK : pool_(pool) { pool_.plain.merge_cached(); }
   Victims(const Victims&) = delete;
   ~Victims();
 

@@ -4,7 +4,7 @@ namespace vramshim {
 
 CacheFigures cache_figures(Pool& pool, std::optional<StreamScope> only) {
   const PoolLock lock(pool);
-  pool.arena.merge_cached();
+  pool.plain.merge_cached();
   CacheFigures figures;
   pool.records.for_each([&](const Block& block) {
     if (block.is_cached() && block.state != State::on_stream) figures.unassigned += block.size;

@@ -164,7 +164,7 @@ void forget_context(Pool& pool, Context& context) {
     if (block.state == State::evicting) block.state = State::lost;
     if (block.is_held()) drop_record(pool, block);
   });
-  pool.arena.note_context_ended();
+  pool.plain.note_context_ended();
   for (ThreadCache* cache : pool.caches()) {
     if (BlockPool* plain = cache->find_plain_pool(context)) plain->forget_streams();
   }

@@ -10,7 +10,7 @@ Pool::Pool(AddressMap& addresses, DeviceIdentity device, size_t cap, Policy poli
            Membership* membership, Publisher* publisher)
     : account(std::move(device), cap, membership, publisher),
       policy(policy),
-      records(addresses, central, policy.mode == PoolMode::arena),
+      records(addresses, central, plain.cuts_chunks),
       cache_limit(policy.cache, account.device.total_bytes),
       device_free(account.device.total_bytes),
       detours_((policy.mode == PoolMode::off ? pool_is_off : 0) |
@@ -35,6 +35,11 @@ Status Pool::allocate(const Request& request, AllocResult& result) {
   return allocate_on_miss(*this, request, result);
 }
 
+Backend& Pool::choose_plain_backend() {
+  if (policy.holds_spills) return spilled_blocks;
+  return policy.mode == PoolMode::arena ? static_cast<Backend&>(arena) : driver_blocks;
+}
+
 Backend& Pool::backend_for(const Request& request, bool despite_capture) {
   if (policy.holds_spills) return spilled_blocks;
   if (request.kind == Kind::vendor_pool) return vendor_pool;
@@ -42,7 +47,7 @@ Backend& Pool::backend_for(const Request& request, bool despite_capture) {
       (CaptureGate::capture_is_open() && !despite_capture)) {
     return pass_through;
   }
-  return request.kind == Kind::pitched ? driver_blocks : plain_backend();
+  return request.kind == Kind::pitched ? driver_blocks : plain;
 }
 
 bool Pool::hit(Backend& backend, const Request& request, AllocResult& result) {

@@ -40,8 +40,9 @@ class Pool {
   PassThrough pass_through{*this};
   VendorPool vendor_pool{*this};
   SpilledBlocks spilled_blocks{*this};
+  Backend& plain = choose_plain_backend();  // for plain and stream-ordered requests
 
-  // No thread's own. It has the blocks that are never cached and the arena's free pieces, and its
+  // No thread's own. It has the blocks that are never cached and the free pieces of chunks, and its
   // lock is the pool's.
   ThreadCache central{*this, 0};
 
@@ -63,10 +64,6 @@ class Pool {
 
   Status allocate(const Request& request, AllocResult& result) UNDER_NO_LOCK;
   Backend& backend_for(const Request& request, bool despite_capture = false);
-  Backend& plain_backend() {
-    if (policy.holds_spills) return spilled_blocks;
-    return policy.mode == PoolMode::arena ? static_cast<Backend&>(arena) : driver_blocks;
-  }
   // Whether we serve stream-ordered calls in the place of the vendor's default pool.
   bool serves_async() const { return policy.serves_async && !is_switched_off(); }
   // Serves from the calling thread's cache, if that has a block ready.
@@ -74,15 +71,16 @@ class Pool {
 
   // The calling thread's. The first call on a thread needs no lock to be held.
   ThreadCache& own_cache();
-  // The arena takes all that a thread cache holds, so beside it pitched blocks are kept centrally.
+  // A backend of chunks takes all that a thread cache holds, so beside it pitched blocks are kept
+  // centrally.
   ThreadCache& cache_for(const Request& request) {
-    return policy.mode == PoolMode::arena && request.kind == Kind::pitched ? central : own_cache();
+    return plain.cuts_chunks && request.kind == Kind::pitched ? central : own_cache();
   }
   // The central one comes first.
   std::span<ThreadCache* const> caches() const { return {caches_.data(), cache_count_}; }
   // Those whose idle blocks are whole allocations, which can be evicted.
   std::span<ThreadCache* const> block_caches() const {
-    return policy.mode == PoolMode::arena ? caches().first(1) : caches().subspan(1);
+    return plain.cuts_chunks ? caches().first(1) : caches().subspan(1);
   }
   void collect(bool thorough) UNDER_NO_LOCK {
     for (ThreadCache* cache : caches()) cache->collect(thorough);
@@ -146,6 +144,7 @@ class Pool {
  private:
   friend class PoolLock;
 
+  Backend& choose_plain_backend();
   ThreadCache& add_cache(size_t slot);
   void add_detour(Detour detour) UNDER_NO_LOCK;
   size_t slack_in_use() const UNDER_POOL_LOCK;

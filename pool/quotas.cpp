@@ -97,9 +97,8 @@ void Pool::deal_quotas() {
       [](auto* cache) NO_THREAD_SAFETY_ANALYSIS -> auto& { return cache->quotas.used; });
   deal_stream_ordered_quotas(totals.cached);
 
-  // The central cache caches nothing unless there is an arena.
-  const size_t sharers =
-      std::max<size_t>(caches().size() - (policy.mode == PoolMode::arena ? 0 : 1), 1);
+  // The central cache caches nothing unless there are chunks.
+  const size_t sharers = std::max<size_t>(caches().size() - (plain.cuts_chunks ? 0 : 1), 1);
   const bool may_begin_to_decay = policy.start_decay != nullptr && !is_decaying;
   const size_t cached_each = may_begin_to_decay
                                  ? minus_or_zero(bytes_kept_idle(*this), totals.cached) / sharers

@@ -28,7 +28,7 @@ ThreadCache::ThreadCache(Pool& pool, size_t number)
     : pool(pool),
       number(number),
       usage(pool.account.stats.usage[number]),
-      rounding(number > 0 ? pool.plain_backend().rounding() : pool.policy.rounding),
+      rounding(number > 0 ? pool.plain.rounding() : pool.policy.rounding),
       claims(number),
       free_lists(usage),
       holdings_(pool.account.holdings[number]) {}
@@ -60,7 +60,7 @@ void ThreadCache::erase(BlockPool& block_pool) {
 }
 
 BlockPool* ThreadCache::find_plain_pool(Context& context) {
-  return find_block_pool(pool.plain_backend(), context);
+  return find_block_pool(pool.plain, context);
 }
 
 StreamCache* ThreadCache::find_stream_cache(Context& context, StreamId stream) {
@@ -140,7 +140,7 @@ bool ThreadCache::note_time_and_check_age(Block& newest) {
 // A block with no bin is in the central cache, whose lock is the pool's.
 Block& ThreadCache::make_idle(Block& block) NO_THREAD_SAFETY_ANALYSIS {
   INVARIANT(block.cache == this && block.fence.is_empty());
-  if (block.bin == nullptr) return pool.arena.add_free(block, free_lists.clock);
+  if (block.bin == nullptr) return pool.plain.add_free(block, free_lists.clock);
   free_lists.add_idle(block);
   return block;
 }

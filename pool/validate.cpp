@@ -112,13 +112,13 @@ std::optional<std::string> validate(Pool& pool) {
   Checks check;
   size_t charged = 0;
   size_t in_vendor_pool = 0;
-  size_t in_arena = 0;
+  size_t in_chunks = 0;
   size_t in_eviction = 0;
   std::vector<const Block*> by_address;
   pool.records.for_each([&](Block& block) UNDER_POOL_LOCK {
     if (block.state == State::orphaned || block.state == State::buried) return;
     (block.kind == Kind::vendor_pool ? in_vendor_pool : charged) += block.size;
-    if (block.has(piece)) in_arena += block.size;
+    if (block.has(piece)) in_chunks += block.size;
     if (block.state == State::evicting || block.state == State::lost) in_eviction += block.size;
     if (!block.is_held()) return;
     check_block(check, pool, block);
@@ -147,7 +147,7 @@ std::optional<std::string> validate(Pool& pool) {
       charged < plus_or_max(ledger.own_cap(), std::max(rounding.small_step, rounding.large_step)),
       "the cap is passed by less than one rounding step");
   check.that(ledger.peak_reserved() >= ledger.reserved(), "the peak is no less than the present");
-  check.that(pool.arena.size() == in_arena, "the arena's size adds up");
+  check.that(pool.plain.chunk_bytes == in_chunks, "the chunks' sizes add up");
   check.that(pool.evicting == in_eviction, "the bytes being evicted add up");
   check.that(pool.slack_in_flight <= ledger.in_flight(),
              "slack in flight is part of a reservation");

@@ -82,7 +82,7 @@ Status read_stats(Pool& pool, Context* context, std::optional<StreamScope> only,
   stats->limit_bytes = pool.account.ledger.cap();
   stats->device_free_bytes = memory ? memory->free : VRAMSHIM_NONE;
   stats->device_total_bytes = pool.account.device.total_bytes;
-  pool.arena.log_map();
+  pool.plain.log_map();
   return success;
 }
 

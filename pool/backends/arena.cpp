@@ -89,8 +89,8 @@ bool Arena::plan(Attempt& attempt) {
   const size_t needed = std::max(rounded, required);
   const size_t available =
       std::min(pool_.account.ledger.room(), minus_or_zero(pool_.device_room(), policy.headroom));
-  const size_t wanted =
-      policy.arena.wanted(!has_reserved_, size_, pool_.account.totals().cached, needed, available);
+  const size_t wanted = policy.arena.wanted(!has_reserved_, chunk_bytes,
+                                            pool_.account.totals().cached, needed, available);
   const size_t size = std::max(needed, policy.rounding.down(wanted));
   attempt.plan = {needed, size, needed, size, 0, piece, required >= rounded};
   return true;
@@ -100,14 +100,14 @@ void Arena::commit(Attempt& attempt, Block& chunk) {
   pool_.charge(chunk.size, chunk.kind);
   pool_.trace_ledger();
   if (!std::exchange(has_reserved_, true)) reserve_ = {chunk.base, chunk.size};
-  size_ += chunk.size;
+  chunk_bytes += chunk.size;
   links(chunk).before = links(chunk).after = nullptr;
   add_free(chunk, pool_.central.free_lists.clock);
   serve(chunk, attempt.request);
 }
 
 void Arena::note_released(const Block& block) {
-  size_ -= block.size;
+  chunk_bytes -= block.size;
   // A context's pieces are forgotten one by one.
   if (Piece* before = links(block).before) before->after = nullptr;
   if (Piece* after = links(block).after) after->before = nullptr;
@@ -116,10 +116,10 @@ void Arena::note_released(const Block& block) {
   Backend::note_released(block);
 }
 
-size_t Arena::kept_bytes() const { return pool_.policy.keeps_reserve ? reserve_.size : 0; }
+Backend::Chunk Arena::kept_chunk() const { return pool_.policy.keeps_reserve ? reserve_ : Chunk{}; }
 
 void Arena::log_map() {
-  if (pool_.policy.mode != PoolMode::arena || !logs(LogLevel::debug)) return;
+  if (!logs(LogLevel::debug)) return;
   constexpr int most_pieces_shown = 32;
   const DeviceIdentity& device = pool_.account.device;
   std::vector<std::string> lines;

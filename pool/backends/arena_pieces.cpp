@@ -104,12 +104,8 @@ size_t Arena::merge_cached(ThreadCache& cache, size_t size) {
 }
 
 void Arena::merge_cached() {
-  if (size_ == 0) return;
+  if (chunk_bytes == 0) return;
   for (ThreadCache* cache : pool_.caches().subspan(1)) merge_cached(*cache);
-}
-
-bool Arena::has_cached() const {
-  return size_ > 0 && pool_.account.totals().cached > pool_.central.cached();
 }
 
 void Arena::join_unused_chunks() {

@@ -10,10 +10,10 @@ namespace {
 void choose_victims(Victims& victims, const Attempt& attempt, size_t shortfall,
                     bool may_poll) UNDER_POOL_LOCK {
   Pool& pool = attempt.pool;
-  // Free chunks all go, so that the arena can grow into one large one.
-  if (pool.policy.mode == PoolMode::arena) {
+  // Free chunks all go, so that one large one can take their place.
+  if (pool.plain.cuts_chunks) {
     victims.take_all_idle();
-    if (victims.empty() && !may_poll) pool.arena.join_unused_chunks();
+    if (victims.empty() && !may_poll) pool.plain.join_unused_chunks();
   } else {
     // The program waits now in any case, and may make no free before the driver needs memory.
     victims.take_idle(plus_or_max(shortfall, attempt.by_cap ? 0 : pool.policy.headroom));
@@ -80,15 +80,15 @@ Status CachedBlocks::operator()(Attempt& attempt) {
   return status;
 }
 
-Status ArenaDuringCapture::operator()(Attempt& attempt) const {
+Status PieceDuringCapture::operator()(Attempt& attempt) const {
   Pool& pool = attempt.pool;
   const Request& request = attempt.request;
-  if (!CaptureGate::capture_is_open() || &pool.backend_for(request, true) != &pool.arena)
+  if (!CaptureGate::capture_is_open() || !pool.backend_for(request, true).cuts_chunks)
     return out_of_memory;
   pool.own_cache();  // it cannot be made under the lock
   const PoolLock lock(pool);
-  Block* block = pool.arena.find(request);
-  if (block != nullptr) attempt.result = pool.arena.serve(*block, request);
+  Block* block = pool.plain.find(request);
+  if (block != nullptr) attempt.result = pool.plain.serve(*block, request);
   return helped_if(attempt.is_served = block != nullptr);
 }
 

@@ -54,7 +54,7 @@ struct WithheldBlocks {
 };
 
 // Cuts a piece although a capture is open: the chunks may fill the cap, and cannot be given back.
-struct ArenaDuringCapture {
+struct PieceDuringCapture {
   Status operator()(Attempt& attempt) const UNDER_NO_LOCK;
 };
 
@@ -95,7 +95,7 @@ class Reclaimers {
 
  private:
   std::tuple<DropExtra, DeadMembers, CollidingPeer, CachedBlocks, WithheldBlocks,
-             ArenaDuringCapture, VendorPoolTrim, GroupPeers, OtherProcesses, ExactSize>
+             PieceDuringCapture, VendorPoolTrim, GroupPeers, OtherProcesses, ExactSize>
       in_order_;
 };
 

@@ -228,7 +228,7 @@ class Entry {
     const bool may_pass = !vendor.quirks.needs_room_beforehand && !pool.policy.measures_overhead &&
                           !allocation_is_interposed;
     if (!pool.policy.is_profiled && !pool.policy.fills && &context.vendor == &vendor) {
-      bound.plain = {pool, bound.route.is_off ? pool.pass_through : pool.plain_backend(), context};
+      bound.plain = {pool, bound.route.is_off ? pool.pass_through : pool.plain, context};
       if (!bound.route.is_off) bound.hits_in = context.id;
       if (bound.route.is_off && may_pass) bound.passes_in = context.id;
       if (pool.serves_async()) {

@@ -63,3 +63,14 @@ def test_a_folder_includes_only_what_it_may(folder):
 )
 def test_the_rule_forbids(source, header):
     assert not may_include(source, header)
+
+
+def test_the_arena_is_named_only_where_it_is_chosen():
+    sources = [path for folder in ["pool", "shim"] for path in (ROOT / folder).rglob("*.[ch]*")]
+    naming = {
+        str(path.relative_to(ROOT))
+        for path in sources
+        if re.search(r"\bArena\b|\.arena\b|::arena\b", path.read_text())
+    }
+    outside = {name for name in naming if not within(name, "pool/backends")}
+    assert outside == {"pool/policy.h", "pool/pool.h", "pool/pool.cpp"}

@@ -230,7 +230,7 @@ class Model {
       return Pass::allocate<Kind::device>({pool_, pool_.pass_through, context}, buffer.bytes,
                                           stream, buffer.base, call);
     }
-    const CacheRef ref(pool_, pool_.plain_backend(), context);
+    const CacheRef ref(pool_, pool_.plain, context);
     if (buffer.kind == Kind::device)
       return Fast::allocate<Kind::device>(ref, buffer.bytes, stream, buffer.base);
     if (buffer.kind != Kind::stream_ordered) return declined;
