@@ -52,6 +52,11 @@ class Bins {
     return *bin;
   }
 
+  // The smallest with at least this capacity, unless it is charged more than `most`.
+  [[gnu::always_inline]] Block* between(size_t least, size_t most) {
+    Block* block = ordered_.empty() ? nullptr : smallest_from(least);
+    return block != nullptr && block->size <= most ? block : nullptr;
+  }
   Block* smallest_from(size_t size);
   Block* largest_below(size_t size);
 

@@ -200,26 +200,36 @@ class FastPath {
                                                 Pointer& output) RELEASE(cache_lock) {
     ThreadCache& cache = *ref.cache;
     if (bytes == 0 || (cache.detours & stop_reuse) != 0) return decline(cache);
-    Block* block = ThreadCache::find(*ref.block_pool, kind, stream,
-                                     cache.fit_for(kind, bytes, cache.spare_slack()));
+    BlockPool& home = *ref.block_pool;
+    const size_t rounded = cache.rounding.up(bytes);
+    const size_t most = largest_fit(rounded, cache.spare_slack());
+    Block* block = nullptr;
+    if constexpr (kind == Kind::stream_ordered) {
+      if (StreamCache* own = home.find_stream_cache(stream)) block = own->bins.between(bytes, most);
+    }
+    if (block == nullptr) block = ref.bins->between(bytes, most);
     if (block == nullptr) {
       cache.unlock();
-      return Api::guarded(declined, [&] { return refill(ref, kind, bytes, stream, output); });
+      return refill<kind>(ref, bytes, stream, output);
     }
     cache.free_lists.remove(*block);
+    home.events.clear(block->fence);
+    cache.note_slack(*block, rounded);
     output = std::bit_cast<Pointer>(block->base);
-    return unlock_and_check_quotas(cache, cache.serve(*block, kind, bytes, stream, no_stack));
+    return unlock_and_check_quotas(cache, cache.hand_out(*block, kind, bytes, stream));
   }
 
-  template <class Pointer>
-  static Status refill(const CacheRef& ref, Kind kind, size_t bytes, StreamId stream,
-                       Pointer& output) UNDER_NO_LOCK {
-    const auto never_asked = [](size_t, AllocResult&) { return not_supported; };
-    const Request request{ref.block_pool->context, kind, bytes, never_asked, {}, stream};
-    AllocResult result;
-    if (!ref.block_pool->backend->refill(*ref.cache, request, result)) return declined;
-    output = std::bit_cast<Pointer>(result.base);
-    return success;
+  template <Kind kind, class Pointer>
+  [[gnu::noinline]] static Status refill(const CacheRef& ref, size_t bytes, StreamId stream,
+                                         Pointer& output) UNDER_NO_LOCK {
+    return Api::guarded(declined, [&] {
+      const auto never_asked = [](size_t, AllocResult&) { return not_supported; };
+      const Request request{ref.block_pool->context, kind, bytes, never_asked, {}, stream};
+      AllocResult result;
+      if (!ref.block_pool->backend->refill(*ref.cache, request, result)) return declined;
+      output = std::bit_cast<Pointer>(result.base);
+      return success;
+    });
   }
 
   // Lets go of the lock while it asks. False too if another thread has taken the block meanwhile.

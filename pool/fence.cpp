@@ -58,8 +58,10 @@ void Fence::Poll::ask(bool& may_record) {
   }
 }
 
-bool Fence::Poll::apply(Fence& fence) {
-  if (answer_ == success) {
+bool Fence::Poll::apply(Fence& fence, LentEvents* lender) {
+  if (answer_ == success && lender != nullptr && lender->is_lender_of(fence)) {
+    lender->clear(fence);
+  } else if (answer_ == success) {
     fence.drop_first();
     fence.absorb(Fence(std::exchange(in_its_place_, nullptr)));
   } else if (answer_ != not_ready) {

@@ -47,8 +47,8 @@ class Fence {
     bool is_about(const Fence& fence) const {
       return fence.first_ == event_ && event_->uses == seen_.uses && event_->mark == seen_.mark;
     }
-    // True if the fence has got further.
-    bool apply(Fence& fence);
+    // True if the fence has got further. An event that `lender` lent goes back to it.
+    bool apply(Fence& fence, LentEvents* lender = nullptr);
 
    private:
     Event* event_;

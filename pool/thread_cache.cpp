@@ -70,8 +70,7 @@ StreamCache* ThreadCache::find_stream_cache(Context& context, StreamId stream) {
 
 Block* ThreadCache::best_fit(Bins& bins, const Fit& fit) {
   if (Bin& exact = bins.of_size(fit.usual); !exact.blocks.empty()) return &exact.blocks.front();
-  Block* larger = bins.smallest_from(fit.least);
-  return larger != nullptr && larger->size <= fit.most ? larger : nullptr;
+  return bins.between(fit.least, fit.most);
 }
 
 Block* ThreadCache::find(BlockPool& block_pool, Kind kind, StreamId stream, const Fit& fit) {
@@ -88,10 +87,7 @@ bool ThreadCache::serve(Block& block, Kind kind, size_t bytes, StreamId stream, 
   block.block_pool->events.clear(block.fence);
   const bool may_be_peak =
       hand_out(block, kind, block.sized_by_program ? block.requested : bytes, stream);
-  if (const size_t rounded = rounding.up(bytes); !block.sized_by_program && block.size > rounded) {
-    block.traits |= has_slack;
-    slack += block.size - rounded;
-  }
+  if (!block.sized_by_program) note_slack(block, rounding.up(bytes));
   if (pool.policy.is_profiled || pool.policy.holds_spills || stack != no_stack)
     begin_profile(block, stack);
   return may_be_peak;
@@ -158,7 +154,7 @@ ThreadCache::Polled ThreadCache::poll(Block& block) {
     if (peek(block.cache) != this || block.state != state || !step.is_about(block.fence)) {
       return Polled::gone;
     }
-    if (!step.apply(block.fence)) return Polled::busy;
+    if (!step.apply(block.fence, &block.block_pool->events)) return Polled::busy;
   }
   return Polled::done;
 }

@@ -126,6 +126,11 @@ class alignas(cache_line) ThreadCache {
     return used > quotas.used.most || live > quotas.live.most;
   }
 
+  [[gnu::always_inline]] void note_slack(Block& block, size_t rounded) UNDER_CACHE_LOCK {
+    if (block.size <= rounded) return;
+    block.traits |= has_slack;
+    slack += block.size - rounded;
+  }
   void begin_profile(Block& block, StackId stack) UNDER_CACHE_LOCK;
   void end_profile(Block& block, Ending ending) UNDER_CACHE_LOCK;
 
