@@ -51,13 +51,19 @@ Block* Backend::find(const Request& request) {
   return best;
 }
 
-AllocResult Backend::serve(Block& block, const Request& request) {
+// A block from another cache gets a new record. The old one shares cache lines with that thread's.
+AllocResult Backend::serve(Block& found, const Request& request) {
   ThreadCache& own = pool_.cache_for(request);
   BlockPool& home = own.block_pool(*this, *request.context, request.shape);
-  Bin& bin = home.bin_for(block.capacity());
-  home.pitch = block.block_pool->pitch;
-  block.cache->free_lists.remove(block);
+  Bin& bin = home.bin_for(found.capacity());
+  home.pitch = found.block_pool->pitch;
+  Block& block = found.cache == &own ? found : pool_.records.reserve_copy(found, own);
+  found.cache->free_lists.remove(found);
   own.adopt(block, home, &bin);
+  if (&block != &found) {
+    pool_.records.insert(block);
+    pool_.records.destroy(found);
+  }
   own.serve(block, request.kind, request.bytes, request.stream, request.stack);
   return {block.base, home.pitch, block.requested};
 }

@@ -34,6 +34,14 @@ class Records {
     block.kind = kind;
     return block;
   }
+  // The same, describing the memory that `block` does.
+  Block& reserve_copy(const Block& block, const ThreadCache& user) UNDER_POOL_LOCK {
+    Block& copy = reserve(block.kind, user);
+    static_cast<Allocation&>(copy) = block;
+    copy.slab_owner = user.number;
+    copy.traits = block.traits;
+    return copy;
+  }
   void insert(Block& block) UNDER_POOL_LOCK { map_for(block.kind).insert(block); }
 
   // For these two the block's own cache is locked too.

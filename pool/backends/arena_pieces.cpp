@@ -55,13 +55,10 @@ Block& Arena::add_free(Block& block, Nanoseconds time) {
 
 // The rest keeps the block's place in its queue, and its fence.
 void Arena::split(Block& block, size_t size) {
-  Block& rest = pool_.records.reserve(block.kind, pool_.central);
-  const auto slab_owner = rest.slab_owner;
-  static_cast<Allocation&>(rest) = block;
-  rest.slab_owner = slab_owner;
+  Block& rest = pool_.records.reserve_copy(block, pool_.central);
   rest.base += size;
   rest.size -= size;
-  rest.traits = block.traits | not_first_in_chunk;
+  rest.traits |= not_first_in_chunk;
   rest.state = block.state;
   rest.stream = block.stream;
   BlockPool& free = *block.block_pool;
