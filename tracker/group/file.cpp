@@ -330,6 +330,11 @@ int GroupFile::descriptor() const {
   return descriptor_ = -1;
 }
 
+void GroupFile::retire() {
+  guard_->stand_down();
+  if (const int file = descriptor_.exchange(-1); is_same_file(file)) close(file);
+}
+
 bool GroupFile::is_removed() const {
   const int file = descriptor();
   if (file < 0) return errno == ENOENT;

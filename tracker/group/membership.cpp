@@ -47,7 +47,7 @@ Membership& Membership::join(const GroupName& name, const DeviceIdentity& identi
   if (GroupFile* old = joined_file; old == nullptr || (name.is_of_user() && old->is_removed())) {
     joined_file = enter_group(name, GroupFile::Access::create).release();
     first_entry = nullptr;
-    if (old != nullptr) old->stop_guarding();
+    if (old != nullptr) old->retire();
   }
   GroupFile& file = *joined_file;
   if (file.was_found_erased()) warn_of_erasure(file);
