@@ -12,22 +12,6 @@
 namespace vramshim {
 namespace {
 
-// Returns how long it may sleep.
-std::optional<Nanoseconds> answer_group() {
-  bool is_over_cap = false;
-  for_each_listed_pool([&](Pool& pool, Context* device) {
-    Membership* membership = pool.account.ledger.membership();
-    if (membership == nullptr) return;
-    if (membership->was_erased()) pool.renew_quotas();  // which restores its entry
-    const auto reclaim = [&](size_t bytes) { return reclaim_for_group(pool, device, bytes); };
-    membership->answer_requests(reclaim);
-    if (const size_t excess = membership->excess()) reclaim(excess);
-    is_over_cap |= membership->is_over_cap();
-  });
-  // Frees do not ring, so under a lowered cap we keep looking for what they leave.
-  return is_over_cap ? std::optional(50 * millisecond) : std::nullopt;
-}
-
 void run_helper() {
   pthread_setname_np(pthread_self(), "vramshim-helper");
   while (!program_has_ended()) {
@@ -37,7 +21,7 @@ void run_helper() {
     try {
       const BackgroundWork work;
       if (work && take_summary_request()) print_summary_so_far();
-      if (work) rest = answer_group();
+      if (work) rest = answer_peers(&Ledger::membership);
       if (work) serve_onlookers();
     } catch (const std::bad_alloc&) {
       rest = second;
@@ -48,6 +32,26 @@ void run_helper() {
 }
 
 }  // namespace
+
+std::optional<Nanoseconds> answer_peers(Membership* (Ledger::*which)() const) {
+  bool is_over_cap = false;
+  for_each_listed_pool([&](Pool& pool, Context* device) {
+    Membership* membership = (pool.account.ledger.*which)();
+    if (membership == nullptr) return;
+    if (membership->was_erased()) pool.renew_quotas();  // which restores its entry
+    const auto reclaim = [&](size_t bytes) {
+      const size_t given = bytes > 0 ? reclaim_for_group(pool, device, bytes) : 0;
+      if (membership->is_of_user()) membership->copy_usage(pool.account.stats);
+      return given;
+    };
+    membership->answer_requests(reclaim);
+    if (membership->is_of_user()) membership->copy_usage(pool.account.stats);
+    if (const size_t excess = membership->excess()) reclaim(excess);
+    is_over_cap |= membership->is_over_cap();
+  });
+  // Frees do not ring, so under a lowered cap we keep looking for what they leave.
+  return is_over_cap ? std::optional(50 * millisecond) : std::nullopt;
+}
 
 void start_helper_if_needed(const Knobs& knobs) {
   const bool serves_onlookers = knobs.publishes && knobs.decay != 0;

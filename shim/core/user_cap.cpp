@@ -7,8 +7,8 @@
 #include "base/mutex.h"
 #include "base/policy/in_force.h"
 #include "base/run.h"
-#include "pool/decay.h"
 #include "shim/core/background.h"
+#include "shim/core/helper.h"
 #include "shim/core/process.h"
 #include "tracker/group/membership.h"
 #include "tracker/group/view.h"
@@ -85,27 +85,9 @@ bool any_user_file_is_removed() {
   return found;
 }
 
-// True if the user's processes are still over the cap.
-bool answer_users_others(Membership& user, Pool& pool, Context* device) {
-  if (user.was_erased()) pool.renew_quotas();  // which restores its entry
-  const auto reclaim = [&](size_t bytes) {
-    const size_t given = bytes > 0 ? reclaim_for_group(pool, device, bytes) : 0;
-    user.copy_usage(pool.account.stats);
-    return given;
-  };
-  user.answer_requests(reclaim);
-  user.copy_usage(pool.account.stats);
-  if (const size_t excess = user.excess()) reclaim(excess);
-  return user.is_over_cap();
-}
-
 // Returns how long it may sleep. It wakes once a second, for a job that has stopped missing.
 Nanoseconds answer_user() {
-  Nanoseconds rest = second;
-  for_each_listed_pool([&](Pool& pool, Context* device) {
-    Membership* user = pool.account.ledger.user_membership();
-    if (user != nullptr && answer_users_others(*user, pool, device)) rest = 50 * millisecond;
-  });
+  const Nanoseconds rest = answer_peers(&Ledger::user_membership).value_or(second);
   follow_policy(Follower::background);
   // systemd empties /dev/shm of a user's files at logout, and their jobs may go on.
   if (policy_on_pools != &policy_in_force() || any_user_file_is_removed()) put_user_cap_on_pools();
