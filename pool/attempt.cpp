@@ -126,7 +126,7 @@ Status Attempt::try_once() {
     ++tries;
 
     PoolLock lock(pool, usual.is_cacheable ? PoolLock::whole : PoolLock::central);
-    if (Block* cached = usual.is_cacheable ? usual.find(request) : nullptr) {
+    if (Block* cached = usual.is_cacheable && request.may_reuse ? usual.find(request) : nullptr) {
       result = usual.serve(*cached, request);
       plan = {};
       return success;

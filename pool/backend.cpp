@@ -51,16 +51,16 @@ Block* Backend::find(const Request& request) {
   return best;
 }
 
-// A block from another cache gets a new record. The old one shares cache lines with that thread's.
 AllocResult Backend::serve(Block& found, const Request& request) {
   ThreadCache& own = pool_.cache_for(request);
   BlockPool& home = own.block_pool(*this, *request.context, request.shape);
   Bin& bin = home.bin_for(found.capacity());
   home.pitch = found.block_pool->pitch;
-  Block& block = found.cache == &own ? found : pool_.records.reserve_copy(found, own);
+  Block* replacement = pool_.records.reserve_replacement(found, own);
+  Block& block = replacement != nullptr ? *replacement : found;
   found.cache->free_lists.remove(found);
   own.adopt(block, home, &bin);
-  if (&block != &found) {
+  if (replacement != nullptr) {
     pool_.records.insert(block);
     pool_.records.destroy(found);
   }

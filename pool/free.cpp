@@ -129,10 +129,11 @@ class Free {
   }
 
   // The driver's free would be a bad surprise for a piece, or for a program that did not ask for
-  // it.
+  // it. A spilled block has no free on a stream but ours.
   Status during_capture() {
-    if (!claim_.has(piece) && claim_.kind != Kind::stream_ordered && !is_used_elsewhere_)
-      return by_driver();
+    const bool is_ordered = claim_.kind == Kind::stream_ordered ||
+                            (pool_.policy.holds_spills && call_.stream != nullptr);
+    if (!claim_.has(piece) && !is_ordered && !is_used_elsewhere_) return by_driver();
     owner_.note_success();
     if (call_.stream == nullptr || !owner_.is_capturing(*call_.stream)) return park();
     if (!owner_.quirks.graphs_free_any_memory) return as_bad_pointer();

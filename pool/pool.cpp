@@ -28,7 +28,7 @@ void Pool::set_user_cap(const UserCap& cap) {
 
 Status Pool::allocate(const Request& request, AllocResult& result) {
   Backend& backend = backend_for(request);
-  if (backend.is_cacheable &&
+  if (backend.is_cacheable && request.may_reuse &&
       (hit(backend, request, result) || backend.refill(cache_for(request), request, result))) {
     return success;
   }

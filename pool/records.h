@@ -42,6 +42,16 @@ class Records {
     copy.traits = block.traits;
     return copy;
   }
+  // For a block that `user` takes from another cache, whose record shares cache lines with that
+  // thread's. Null if it should keep that: only a few slabs are added for this, or blocks that pass
+  // through every cache would leave records in each.
+  Block* reserve_replacement(const Block& block, const ThreadCache& user) UNDER_POOL_LOCK try {
+    constexpr size_t most_slabs = 4;
+    const bool has_room = spare_[user.number] != nullptr || slab_counts_[user.number] < most_slabs;
+    return has_room && block.slab_owner != user.number ? &reserve_copy(block, user) : nullptr;
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
   void insert(Block& block) UNDER_POOL_LOCK { map_for(block.kind).insert(block); }
 
   // For these two the block's own cache is locked too.
@@ -99,6 +109,7 @@ class Records {
       block.slab_owner = owner;
       recycle(block);
     }
+    ++slab_counts_[owner];
   }
   void recycle(Block& block) UNDER_POOL_LOCK {
     block.fence.clear();
@@ -117,6 +128,7 @@ class Records {
   size_t vacant_count_ = 0;
   Slabs<Block> slabs_;
   Slabs<Piece> piece_slabs_;
+  std::array<size_t, thread_slots> slab_counts_{};
   Block* kept_ = nullptr;
   // By cache, so that two threads' records do not lie side by side. A spare record's `stream` holds
   // the address of the next.

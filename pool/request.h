@@ -49,8 +49,14 @@ struct Request {
   MakeRoom make_room = MakeRoom::after_failure;
   bool is_graph_launch = false;  // its memory is charged as the vendor reports it, with no record
   bool may_spill = false;
+  bool ignores_captures = false;  // no capture objects to the program's call, of whatever kind
+  bool may_reuse = true;
   bool is_for_default_pool = false;
   bool vendor_pool_hides_rounding = false;  // it reports the sizes asked for, not those taken
+
+  bool is_allowed_in_capture() const {
+    return ignores_captures || kind == Kind::stream_ordered || kind == Kind::vendor_pool;
+  }
 };
 
 // The blocks that may serve a request.

@@ -34,8 +34,6 @@ void check_block(Checks& check, Pool& pool, Block& block) UNDER_POOL_LOCK {
              "cached blocks are in a queue, but for free pieces that cannot be evicted", at);
   check.that(block.fence.is_empty() || block.is_pending(), "only a pending block has a fence", at);
   check.that(block.has(piece) || block.is_whole(), "only a piece has neighbours", at);
-  check.that(block.has(piece) || block.slab_owner == block.cache->number,
-             "a cache's records lie in its own slabs", at);
   check.that(block.has(uncached) != block.block_pool->backend->is_cacheable,
              "a block is as its backend says", at);
   check.that(!block.has(uncached) || block.cache == &pool.central,

@@ -1,6 +1,7 @@
 #include "pool/backends/spilled_blocks.h"
 
 #include "pool/attempt.h"
+#include "pool/capture_gate.h"
 
 namespace vramshim {
 
@@ -35,7 +36,9 @@ Request spill_request(const Request& refused, Context& context, Obtain obtain) {
           .obtain = obtain,
           .shape = refused.shape,
           .stream = refused.stream,
-          .stack = refused.stack};
+          .stack = refused.stack,
+          // Only the vendor can tell whether an open capture forbids the call.
+          .may_reuse = refused.is_allowed_in_capture() || !CaptureGate::capture_is_open()};
 }
 
 }  // namespace vramshim

@@ -40,7 +40,8 @@ Status make_room_in_cache(Attempt& attempt) UNDER_NO_LOCK {
     const bool may_poll = !CaptureGate::capture_is_open();
     collect_thoroughly(pool, lock);
     Backend& backend = pool.backend_for(request);
-    if (backend.is_cacheable && backend.find(request) != nullptr) return success;
+    if (backend.is_cacheable && request.may_reuse && backend.find(request) != nullptr)
+      return success;
     const size_t given_back = pool.given_back - attempt.given_back_before;
     const size_t shortfall = attempt.by_cap ? ledger.shortfall(needed, attempt.yields_to_peers)
                                             : minus_or_zero(attempt.device_shortfall, given_back);

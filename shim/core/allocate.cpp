@@ -171,6 +171,7 @@ Status allocate(Vendor& vendor, const AllocArgs& args, AllocResult& result, Obta
     const bool lasts = !is_host_memory(args.kind) && vendor.quirks.outlives_context(args.kind);
     Context* owner = lasts ? &context->device.lasting : context;
     Request request{owner, args.kind, args.bytes, vendor_call, args.shape};
+    request.ignores_captures = args.ignores_captures;
     // Another library's allocation would not be the same without it.
     request.may_spill =
         args.kind == Kind::pitched || (args.kind == Kind::device && !allocation_is_interposed);

@@ -13,6 +13,7 @@ struct AllocArgs {
   Kind kind = Kind::device;
   size_t bytes = 0;
   Shape shape{};
+  bool ignores_captures = false;
 };
 
 Status allocate(Vendor& vendor, const AllocArgs& args, AllocResult& result, Obtain vendor_call);

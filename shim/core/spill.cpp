@@ -160,9 +160,9 @@ Status Spill::obtain(DeviceContext& context, const Request& request, size_t byte
 
   // A capture objects to this just as it would have to the program's own call.
   const auto allocate = [&] { return vendor_.allocate_spilled(context.device.index, bytes, base); };
-  const bool is_ordered = request.kind == Kind::stream_ordered || request.kind == Kind::vendor_pool;
-  const Status status =
-      vendor_.within(context, [&] { return is_ordered ? vendor_.relaxed(allocate) : allocate(); });
+  const Status status = vendor_.within(context, [&] {
+    return request.is_allowed_in_capture() ? vendor_.relaxed(allocate) : allocate();
+  });
   if (status != success) {
     if (status != out_of_memory && CaptureGate::capture_is_open()) return status;
     cause = fmt::format("the driver gave no host memory (error {})", status);

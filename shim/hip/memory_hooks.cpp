@@ -67,7 +67,8 @@ Status hook_hipExtMallocWithFlags(void** output, size_t bytes, unsigned flags) {
   };
   if (flags == hipMallocSignalMemory) return real(output, bytes);  // 8 bytes, on the host
   const Kind kind = flags == hipDeviceMallocDefault ? Kind::device : Kind::special;
-  return allocate_into(runtime(), output, AllocArgs{kind, bytes}, real);
+  const AllocArgs args{.kind = kind, .bytes = bytes, .ignores_captures = true};
+  return allocate_into(runtime(), output, args, real);
 }
 
 Status hook_hipMallocPitch(void** output, size_t* pitch, size_t width, size_t height) {

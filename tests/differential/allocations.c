@@ -76,6 +76,8 @@ void step_allocate(void) {
   struct request request = {.output = &pointer, .pitch = &pitch};
   request.flags = allocator->flags[one_in(15) ? 3 : below(3)];
   if (model.avoids[PLACEMENT] && kind == PLAIN) request.flags = 0;
+  if (model.avoids[PLACEMENT] && kind == PITCHED && model.vendor.is_hip)
+    request.flags = allocator->flags[0];
   request.stream = stream ? stream->handle : NULL;
   request.device = stream ? stream->device : current_device();
   choose_size(&request, kind);

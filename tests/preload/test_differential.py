@@ -37,6 +37,12 @@ def test_each_mode_changes_only_what_it_gives_up(gpu):
     assert_equal(tester, [11], 3000, {name: compare.MODES[name] for name in names})
 
 
+def test_captures_meet_spilled_blocks_as_they_would_a_larger_device(gpu):
+    # Few calls in a thousand allocate or free such a block during a capture.
+    seeds, calls = (range(1001, 1011), 5000) if gpu.api == "cuda" else ([1010], 3200)
+    assert_equal(differential(gpu), seeds, calls, {"spill": compare.MODES["spill"]})
+
+
 def test_the_checker_reports_only_the_testers_bad_frees(gpu):
     command = [FOLDER / f"differential-{gpu.name}", 5, 3000, "full-device", "resets"]
     run = gpu.shimmed(command, CHECK="on")

@@ -451,13 +451,13 @@ def test_jobs_that_outlive_a_logout_are_counted_again(any_gpu, machine):
     assert early.leave().err == ""
 
 
-def test_logouts_cost_a_job_no_descriptors(cuda, machine):
+def test_logouts_cost_a_job_one_descriptor_in_all(cuda, machine):
     job = machine.start(cuda).do("alloc", MIB).do("alloc", MOST)
     at_first = len(os.listdir(f"/proc/{job.pid}/fd"))
     for _ in range(3):
         machine.adas_file.unlink()
         wait_until(machine.adas_file.exists, 0.05)
-    wait_until(lambda: len(os.listdir(f"/proc/{job.pid}/fd")) <= at_first)
+    wait_until(lambda: len(os.listdir(f"/proc/{job.pid}/fd")) <= at_first + 1)
 
 
 def test_emptying_it_lifts_no_cap(any_gpu, machine):

@@ -2,6 +2,8 @@
 #include "pool/pool.h"
 
 #include <functional>
+#include <set>
+#include <thread>
 
 #include "base/log.h"
 #include "pool/free.h"
@@ -104,6 +106,22 @@ TEST_CASE_METHOD(StoppedClock, "the fast path serves nothing from a pool that is
   Address served = 0;
   CHECK(fake::Fast::allocate<Kind::device>(ref, 2 * MiB, default_stream, served) == declined);
   CHECK(release(pool) == 2 * MiB);
+}
+
+TEST_CASE_METHOD(StoppedClock, "blocks that change threads get new records, but only a few") {
+  std::vector<Address> blocks(5000);
+  const auto records_of_new_thread = [&] {
+    std::set<const Allocation*> records;
+    std::thread([&] {
+      for (Address& block : blocks) records.insert(addresses.likely_at(block = allocate(512)));
+      for (const Address block : blocks) keeps(block);
+    }).join();
+    return records;
+  };
+  auto records = records_of_new_thread();
+  records.merge(records_of_new_thread());
+  CHECK(pool.account.stats.driver_allocations == blocks.size());
+  CHECK(records.size() == blocks.size() + 1024);
 }
 
 TEST_CASE("a pitched shape takes little host memory") {

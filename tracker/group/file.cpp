@@ -330,8 +330,7 @@ int GroupFile::descriptor() const {
   return descriptor_ = -1;
 }
 
-void GroupFile::retire() {
-  guard_->stand_down();
+void GroupFile::close_descriptor() {
   if (const int file = descriptor_.exchange(-1); is_same_file(file)) close(file);
 }
 

@@ -71,9 +71,10 @@ class GroupFile {
   // Cut short for good: `layout` is now private to this process.
   bool is_lost() const { return guard_ && guard_->was_replaced(); }
   bool is_removed() const;
-  // For a removed file, which stays mapped for readers that take no lock. Gives up its descriptor,
-  // and its guard, since nobody can cut it short.
-  void retire();
+  // For a removed file that stays mapped. Nobody can cut it short, and guards are few.
+  void stop_guarding() { guard_->stand_down(); }
+  // For such a file, once no thread can be using its descriptor.
+  void close_descriptor();
 
   // Stops a private file from being removed, until `unpin` or the end of this process. False if it
   // has been removed already. Throws a GroupError.

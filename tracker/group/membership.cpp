@@ -29,6 +29,13 @@ void check_caps(const GroupFile& file, const GroupDevice& device) {
   }
 }
 
+// Threads that take no lock may still be using this file, but not the one that it replaced.
+void retire(GroupFile& removed) REQUIRES(joining) {
+  static constinit GroupFile* last_retired = nullptr;
+  removed.stop_guarding();
+  if (GroupFile* earlier = std::exchange(last_retired, &removed)) earlier->close_descriptor();
+}
+
 void warn_of_erasure(const GroupFile& file) {
   static constinit std::atomic<bool> warned = false;
   if (file.is_lost() || file.name().is_of_user() || warned.exchange(true)) return;
@@ -47,7 +54,7 @@ Membership& Membership::join(const GroupName& name, const DeviceIdentity& identi
   if (GroupFile* old = joined_file; old == nullptr || (name.is_of_user() && old->is_removed())) {
     joined_file = enter_group(name, GroupFile::Access::create).release();
     first_entry = nullptr;
-    if (old != nullptr) old->retire();
+    if (old != nullptr) retire(*old);
   }
   GroupFile& file = *joined_file;
   if (file.was_found_erased()) warn_of_erasure(file);
