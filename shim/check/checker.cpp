@@ -164,11 +164,9 @@ class Checker final : public Route {
     quarantine_of(static_cast<DeviceContext*>(stream.context)->device).forget_stream(stream);
   }
 
-  // The vendor may free the pool's memory with it, or keep the pool until that has been freed.
-  void before_vendor_pool_ends() override {
-    const auto is_wanted = [](const GuardedBlock& block) {
-      return block.core.kind == Kind::vendor_pool;
-    };
+  // A trim or a destruction must find there all that the program has freed.
+  void before_vendor_pool_shrinks() override {
+    const auto is_wanted = [](const GuardedBlock& block) { return block.is_ordered; };
     std::vector<Fault> faults;
     for (Quarantine* each : quarantines()) each->drain(is_wanted, 0, nullptr, faults);
     report(faults);

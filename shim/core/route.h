@@ -29,7 +29,7 @@ class Route {
   // Called under no lock. `find` gives the context that may be about to end, if any.
   virtual void before_context_ends(FunctionRef<DeviceContext*()> /*find*/) {}
   virtual void before_stream_ends(StreamScope /*stream*/) {}
-  virtual void before_vendor_pool_ends() {}
+  virtual void before_vendor_pool_shrinks() {}
   virtual void note_rejected_handle(Address handle);
   // Returns the number of new faults, if the layer looks for any.
   virtual std::optional<size_t> examine(Nanoseconds /*patience*/) { return std::nullopt; }

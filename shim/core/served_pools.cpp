@@ -5,6 +5,7 @@
 #include "pool/decay.h"
 #include "pool/figures.h"
 #include "shim/core/process.h"
+#include "shim/core/route.h"
 
 namespace vramshim {
 namespace {
@@ -67,6 +68,7 @@ Status set_pool_attribute(Vendor& vendor, void* pool, int attribute, const void*
 }
 
 Status trim_pool_to(Vendor& vendor, void* pool, size_t keep, Call vendor_call) {
+  route->before_vendor_pool_shrinks();
   const Status status = vendor_call();
   if (Pool* ours = status == success ? serving_for(vendor, pool) : nullptr) {
     trim_without_waiting(*ours, minus_or_zero(keep, stream_ordered_figures(*ours).used));

@@ -203,7 +203,7 @@ Status note_pool_created(Vendor& vendor, Status status, const auto* pool, const 
 }
 
 inline Status destroy_pool(Vendor& vendor, void* pool, Call real) {
-  route->before_vendor_pool_ends();
+  route->before_vendor_pool_shrinks();
   for (VendorPools* listing : {&vendor.host_pools, &vendor.managed_pools}) {
     if (listing->has(pool)) return listing->destroy(pool, real);
   }

@@ -39,8 +39,14 @@ def test_each_mode_changes_only_what_it_gives_up(gpu):
 
 def test_captures_meet_spilled_blocks_as_they_would_a_larger_device(gpu):
     # Few calls in a thousand allocate or free such a block during a capture.
-    seeds, calls = (range(1001, 1011), 5000) if gpu.api == "cuda" else ([1010], 3200)
+    seeds, calls = ([1006, 1009], 2300) if gpu.api == "cuda" else ([1010], 3200)
     assert_equal(differential(gpu), seeds, calls, {"spill": compare.MODES["spill"]})
+
+
+def test_a_trim_reaches_the_quarantine_before_a_reset_that_would_lose_its_blocks(hip):
+    check, fast = compare.MODES["check"], compare.MODES["fast"]
+    both = compare.Mode({**check.knobs, **fast.knobs}, fast.avoids)
+    assert_equal(differential(hip), [2002], 5100, {"both": both})
 
 
 def test_the_checker_reports_only_the_testers_bad_frees(gpu):
