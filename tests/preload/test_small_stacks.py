@@ -27,5 +27,6 @@ def test_a_stack_inside_the_threads_own_is_used_in_place_and_sparingly(cuda):
 
 
 def test_a_spare_stack_ends_with_its_thread(cuda):
-    run = cuda.shimmed(coroutine(cuda, "threads"), LIMIT="1GiB")
+    # Any thread's first malloc might otherwise map 64 MiB in the meantime.
+    run = cuda.shimmed(coroutine(cuda, "threads"), env={"MALLOC_ARENA_MAX": 1}, LIMIT="1GiB")
     assert run["late"] - run["early"] < 8 * MIB

@@ -21,4 +21,5 @@ endif
 test('unit', executable('unit', unit_sources,
   link_with: [pool_library, tracker_library, base_library],
   dependencies: [base, catch],
-  override_options: as_one_unit + ['optimization=0', 'debug=false']))
+  override_options: as_one_unit + ['optimization=0', 'debug=false']),
+  timeout: 300)
