@@ -105,6 +105,11 @@ std::string fault_in_name(const PolicySection& section) {
 UserPolicy policy_for_user(std::span<const PolicyFile> files, uid_t user,
                            const UserPolicy& earlier) {
   const std::string number = std::to_string(user);
+  std::optional<std::string> found_name;
+  const auto look_up_name = [&] {
+    if (!found_name) found_name = user_name_of(user);
+    return *found_name;
+  };
   std::optional<std::string> name;
   std::optional<std::vector<gid_t>> groups;
   std::vector<const PolicySection*> unknown_groups;
@@ -112,7 +117,7 @@ UserPolicy policy_for_user(std::span<const PolicyFile> files, uid_t user,
   std::map<std::string, bool> memberships = earlier.memberships;
   const auto is_own = [&](const PolicySection& section) {
     if (section.scope != PolicySection::Scope::user) return false;
-    if (!name) name = user_name_of(user);
+    if (!name) name = look_up_name();
     if (name == number && !earlier.user_name.empty()) name = earlier.user_name;
     return section.name == *name || section.name == number;
   };
@@ -124,8 +129,7 @@ UserPolicy policy_for_user(std::span<const PolicyFile> files, uid_t user,
       const auto group = unix_group_id(section.name);
       const auto known = memberships.find(section.name);
       // The groups of a user who cannot be found are not known either.
-      if (known != memberships.end() && (!group || user_name_of(user) == number))
-        return known->second;
+      if (known != memberships.end() && (!group || look_up_name() == number)) return known->second;
       if (group) return memberships[section.name] = std::ranges::count(*groups, *group) > 0;
       unknown_groups.push_back(&section);
       return false;
