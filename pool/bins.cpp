@@ -4,69 +4,52 @@
 
 namespace vramshim {
 
-void Bins::list(Bin& bin) {
-  ordered_.insert(bin);
-  bin.is_unlisted = false;
+Block* Bins::best_fit(size_t least, size_t most) {
+  Bin* bin = smallest_from(least, [](const Bin& found) { return !found.blocks.empty(); });
+  return bin != nullptr && bin->blocks.front().size <= most ? &bin->blocks.front() : nullptr;
 }
 
-Bins::Ordered::iterator Bins::unlist(const Ordered::iterator& bin) {
-  bin->is_unlisted = true;
-  return ordered_.erase(bin);
-}
-
-Block* Bins::smallest_from(size_t size) {
-  auto bin = ordered_.lower_bound(size);
-  while (bin != ordered_.end() && bin->blocks.empty()) bin = unlist(bin);
-  return bin == ordered_.end() ? nullptr : &bin->blocks.front();
-}
-
-Block* Bins::largest_below(size_t size) {
-  for (auto above = ordered_.lower_bound(size); above != ordered_.begin();) {
-    const auto bin = std::prev(above);
-    if (!bin->blocks.empty()) return &bin->blocks.front();
-    unlist(bin);
+Block* Bins::largest_in(size_t least, size_t end) {
+  Block* largest = nullptr;
+  for (unsigned index = class_of(least); index <= class_of(end); ++index) {
+    for (Bin* bin = classes_[index]; bin != nullptr && bin->size < end; bin = bin->next) {
+      if (bin->size >= least && !bin->blocks.empty()) largest = &bin->blocks.front();
+    }
   }
-  return nullptr;
+  return largest;
 }
 
-Bin& Bins::look_up(size_t size) {
-  const auto known = by_size_.find(size);
-  return known == by_size_.end() ? no_bin_ : *(recent(size) = known->second);
-}
-
+// On its way it sweeps up the unused bins of that class.
 Bin& Bins::open(size_t size) {
-  if (Bin& known = of_size(size); &known != &no_bin_) return known;
-  if (by_size_.size() >= sweep_at_) sweep_unused_bins();
-  if (spare_.empty()) spare_.push_back(&storage_.emplace_back());
-  Bin& bin = *spare_.back();
-  recent(size) = by_size_[size] = &bin;
-  spare_.pop_back();
+  Bin*& known = recent(size);
+  if (known->size == size) return *known;
+  const unsigned index = class_of(size);
+  Bin** place = &classes_[index];
+  for (Bin** link = place; *link != nullptr;) {
+    Bin& bin = **link;
+    if (bin.size == size) return *(known = &bin);
+    if (bin.users == 0 && bin.is_empty()) {
+      bin.size = 0;
+      *link = std::exchange(bin.next, std::exchange(spare_, &bin));
+    } else {
+      link = &bin.next;
+      if (bin.size < size) place = link;
+    }
+  }
+  Bin& bin = spare_ != nullptr ? *std::exchange(spare_, spare_->next) : storage_.emplace_back();
   bin.size = size;
-  return bin;
+  bin.word = &marks_[index / 32];
+  words_used_ = std::max(words_used_, index / 32 + 1);
+  bin.bit = 1U << index % 32;
+  bin.next = std::exchange(*place, &bin);
+  return *(known = &bin);
 }
 
-Bin& Bins::open_and_list(size_t size) try {
+Bin& Bins::open_if_possible(size_t size) try {
   const ReentrancyGuard inside;  // the fast path comes here without one
-  Bin& bin = open(size);
-  if (bin.is_unlisted) list(bin);
-  return bin;
+  return open(size);
 } catch (const std::bad_alloc&) {
   return unsorted_;
-}
-
-void Bins::sweep_unused_bins() {
-  for (auto entry = by_size_.begin(); entry != by_size_.end();) {
-    Bin* bin = entry->second;
-    if (bin->users > 0 || !bin->blocks.empty()) {
-      ++entry;
-      continue;
-    }
-    spare_.push_back(bin);
-    if (!bin->is_unlisted) unlist(ordered_.iterator_to(*bin));
-    recent(bin->size) = &no_bin_;
-    entry = by_size_.erase(entry);
-  }
-  sweep_at_ = 2 * by_size_.size() + bins_always_kept;
 }
 
 }  // namespace vramshim

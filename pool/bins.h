@@ -1,28 +1,40 @@
-// Free blocks by capacity: an exact size in constant time, the best fit in logarithmic time. Among
-// equals the last one freed comes first. A block leaves by unlinking its own hook.
+// Free blocks by capacity. Among equals the last one freed comes first, and a block leaves by
+// unlinking its own hook.
+//
+// Each capacity has a bin, and the bins are grouped in size classes, 32 to each doubling. A bitmap
+// says which classes may have a block, so the best fit takes a scan of that and a walk of one
+// class. Most classes have one bin. None can have many: a small class spans few sizes, and few
+// blocks of a large one fit in a device.
 #pragma once
 
-#include <tsl/robin_map.h>
-
+#include <algorithm>
 #include <array>
-#include <boost/intrusive/set.hpp>
+#include <bit>
 #include <deque>
-#include <vector>
 
 #include "pool/block.h"
 
 namespace vramshim {
 
-// For aligned keys, in a table that uses the low bits of the hash.
-struct SpreadBits {
-  size_t operator()(size_t key) const { return key * 0x9e3779b97f4a7c15 >> 36; }
-};
-
-struct Bin : boost::intrusive::set_base_hook<> {
+struct Bin {
   size_t size = 0;
   BlockList<&Block::in_bin> blocks;
+  // Those whose fence is one event over the whole context, oldest first.
+  BlockList<&Block::in_bin> pending;
+  Bin* next = nullptr;      // in its class, by size
   uint32_t users = 0;       // the blocks that point to it, live ones too
-  bool is_unlisted = true;  // a search for the best fit would not find it
+  uint32_t bit = 0;         // its class's, in `word`
+  uint32_t* word = &users;  // of the bitmap. A bin in no class has no bit to set
+
+  bool is_empty() const { return has_none(blocks) && has_none(pending); }
+  [[gnu::always_inline]] void add(Block& block) {
+    blocks.push_front(block);
+    *word |= bit;
+  }
+  [[gnu::always_inline]] void add_pending(Block& block) {
+    pending.push_back(block);
+    *word |= bit;
+  }
 };
 
 class Bins {
@@ -32,61 +44,64 @@ class Bins {
 
   // It lasts for as long as it has users or blocks.
   Bin& open(size_t size);
-  void list(Bin& bin);
 
   // For a block that has no bin of its own here. If host memory is out, it will not be found.
   [[gnu::always_inline]] void insert(Block& block, size_t capacity) {
     Bin* bin = recent(capacity);
-    if (bin->size != capacity || bin->is_unlisted) [[unlikely]] {
-      bin = &open_and_list(capacity);
+    if (bin->size != capacity) [[unlikely]] {
+      bin = &open_if_possible(capacity);
     }
-    bin->blocks.push_front(block);
+    bin->add(block);
   }
 
-  // An empty one, if there is none.
-  [[gnu::always_inline]] Bin& of_size(size_t size) {
-    Bin* bin = recent(size);
-    if (bin->size != size) [[unlikely]] {
-      bin = &look_up(size);
-    }
-    return *bin;
-  }
-
-  // The smallest with at least this capacity, unless it is charged more than `most`.
-  [[gnu::always_inline]] Block* between(size_t least, size_t most) {
-    Block* block = ordered_.empty() ? nullptr : smallest_from(least);
-    return block != nullptr && block->size <= most ? block : nullptr;
-  }
-  Block* smallest_from(size_t size);
-  Block* largest_below(size_t size);
-
- private:
-  struct SizeOf {
-    using type = size_t;
-    size_t operator()(const Bin& bin) const { return bin.size; }
-  };
-  using Ordered = boost::intrusive::set<Bin, boost::intrusive::key_of_value<SizeOf>>;
-
-  Bin*& recent(size_t size) {
+  // The bin that was last opened or found for this size, unless another has taken its place.
+  [[gnu::always_inline]] Bin*& recent(size_t size) {
     return recent_[static_cast<uint32_t>(size >> 9) * 0x61c88647U >> (32 - recent_bits)];
   }
-  Bin& look_up(size_t size);  // or no_bin_
-  Bin& open_and_list(size_t size);
-  Ordered::iterator unlist(const Ordered::iterator& bin);
-  void sweep_unused_bins();
 
-  static constexpr size_t bins_always_kept = 4096;
+  // The smallest of this size or more that `will_do`. Only one that is not empty is asked.
+  [[gnu::always_inline]] Bin* smallest_from(size_t size, const auto& will_do) {
+    const unsigned first = class_of(size);
+    uint32_t from_first = UINT32_MAX << first % 32;
+    for (unsigned word = first / 32; word < words_used_; ++word, from_first = UINT32_MAX) {
+      for (uint32_t bits = marks_[word] & from_first; bits != 0; bits &= bits - 1) {
+        bool has_any = false;
+        for (Bin* bin = classes_[word * 32 + std::countr_zero(bits)]; bin != nullptr;
+             bin = bin->next) {
+          if (bin->is_empty()) continue;
+          if (bin->size >= size && will_do(*bin)) return bin;
+          has_any = true;
+        }
+        if (!has_any) marks_[word] ^= bits & -bits;
+      }
+    }
+    return nullptr;
+  }
+
+  // These two pass over pending blocks. The smallest with at least this capacity, unless it is
+  // charged more than `most`; and the largest whose capacity is in the range.
+  Block* best_fit(size_t least, size_t most);
+  Block* largest_in(size_t least, size_t end);
+
+ private:
   static constexpr int recent_bits = 10;
+  static constexpr unsigned class_count = 1024;
+
+  // A float's exponent and first five bits are just such a scale. It ends at 2 TiB.
+  [[gnu::always_inline]] static unsigned class_of(size_t size) {
+    const auto steps = static_cast<float>(static_cast<int64_t>(size >> 9) + 1);
+    return std::min((std::bit_cast<uint32_t>(steps) >> 18) - (127 << 5), class_count - 1);
+  }
+  Bin& open_if_possible(size_t size);
 
   Bin no_bin_;
-  Bin unsorted_;  // for want of host memory. It is never searched
-  std::array<Bin*, size_t{1} << recent_bits> recent_;  // a cache of by_size_
+  Bin unsorted_;                                    // for want of host memory. It is never searched
+  std::array<uint32_t, class_count / 32> marks_{};  // a bit is cleared only by a search
+  unsigned words_used_ = 0;
+  std::array<Bin*, size_t{1} << recent_bits> recent_;
+  std::array<Bin*, class_count> classes_{};
   std::deque<Bin> storage_;
-  std::vector<Bin*> spare_;
-  tsl::robin_map<size_t, Bin*, SpreadBits> by_size_;
-  // An empty bin stays here until a search trips over it: it is likely to be refilled first.
-  Ordered ordered_;
-  size_t sweep_at_ = bins_always_kept;
+  Bin* spare_ = nullptr;
 };
 
 }  // namespace vramshim

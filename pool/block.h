@@ -84,7 +84,8 @@ using BlockList =
                            boost::intrusive::constant_time_size<false>>;
 using BlockQueue = BlockList<&Block::in_queue>;
 
-// Saves the test that the hook's own unlink makes.
+// These two save a test that Boost's own functions make.
+[[gnu::always_inline]] inline bool has_none(const auto& list) { return list.begin() == list.end(); }
 inline void unlink_linked(BlockHook& hook) {
   BlockQueue::node_algorithms::unlink(hook.this_ptr());
   BlockQueue::node_traits::set_next(hook.this_ptr(), nullptr);

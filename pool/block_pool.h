@@ -2,6 +2,8 @@
 // shape.
 #pragma once
 
+#include <tsl/robin_map.h>
+
 #include <memory>
 
 #include "pool/bins.h"
@@ -10,6 +12,11 @@
 namespace vramshim {
 
 class Backend;
+
+// For aligned keys, in a table that uses the low bits of the hash.
+struct SpreadBits {
+  size_t operator()(size_t key) const { return key * 0x9e3779b97f4a7c15 >> 36; }
+};
 
 // What was freed on one stream and is not yet known to be finished with.
 struct StreamCache
@@ -32,11 +39,17 @@ struct BlockPool {
   // bins but `unsized`. Beside other bins, that one is never searched.
   std::unique_ptr<Bins> idle;
   Bin unsized;
+  // An event over the whole context covers every earlier free too. So the blocks in the bins'
+  // pending lists are done up to this serial.
+  uint64_t done_through = 0;
+  bool keeps_up = true;  // the device does: the event last asked about was the newest, and was done
 
-  BlockPool() {
-    unsized.size = 1;
-    unsized.is_unlisted = false;
+  BlockPool() { unsized.size = 1; }
+  // For a deferred block: whether it is in the pending list of one of these bins.
+  bool has_pending(const Block& block) const {
+    return block.block_pool == this && block.in_bin.is_linked();
   }
+  bool is_done(const Block& pending) const { return pending.serial <= done_through; }
   Bin& bin_for(size_t capacity) { return idle != nullptr ? idle->open(capacity) : unsized; }
 
   [[gnu::always_inline]] StreamCache* find_stream_cache(StreamId stream) {
@@ -48,7 +61,7 @@ struct BlockPool {
     return known != nullptr ? known : add_stream_cache(stream);
   }
 
-  // These are for stream caches that are empty. Each takes some 10 KiB.
+  // These are for stream caches that are empty. Each takes some 17 KiB.
   void forget_stream(StreamId stream);
   void forget_streams();
 

@@ -53,8 +53,8 @@ class FastPath {
   static constexpr uint8_t keep_from_cache = uncached | exported | annotated | profiled;
 
  public:
-  // `kind` is Kind::device or Kind::stream_ordered.
-  template <Kind kind, class Pointer>
+  // `kind` is Kind::device or Kind::stream_ordered. `frees_wait` only says which way to expect.
+  template <Kind kind, bool frees_wait = true, class Pointer>
   [[gnu::always_inline]] static Status allocate(const CacheRef& ref, size_t bytes, StreamId stream,
                                                 Pointer& output) UNDER_NO_LOCK {
     ThreadCache& cache = *ref.cache;
@@ -64,9 +64,15 @@ class FastPath {
     if constexpr (kind == Kind::stream_ordered) {
       if (StreamCache* own = ref.block_pool->find_stream_cache(stream)) bins = &own->bins;
     }
-    Bin& exact = bins->of_size(capacity);
-    if (exact.blocks.empty() || (cache.detours & stop_reuse) != 0) [[unlikely]] {
-      return search<kind>(ref, exact, bytes, stream, output);
+    Bin& exact = *bins->recent(capacity);
+    if (exact.size != capacity || (cache.detours & stop_reuse) != 0) [[unlikely]] {
+      return search<kind>(ref, bytes, stream, output);
+    }
+    if (!frees_wait && has_none(exact.blocks) && !has_none(exact.pending)) [[likely]] {
+      return reuse_pending<kind>(ref, exact, bytes, stream, output);
+    }
+    if (has_none(exact.blocks)) [[unlikely]] {
+      return search<kind>(ref, bytes, stream, output);
     }
     Block& block = exact.blocks.front();
     FreeLists::unlink_reusable(block);
@@ -81,6 +87,7 @@ class FastPath {
   }
 
   // A plain free. `block` is the address map's hint, and `context` the current one.
+  template <bool frees_wait = true>
   [[gnu::always_inline]] static Status free(Block& block, Address address,
                                             ContextId context) UNDER_NO_LOCK {
     ThreadCache& cache = *peek(block.cache);
@@ -88,8 +95,11 @@ class FastPath {
     if (!is_plain(cache, block, address, Kind::device, context)) [[unlikely]] {
       return decline(cache);
     }
+    if (!frees_wait && cache.detours == frees_do_not_wait) [[likely]] {
+      return free_behind_fence(cache, block);
+    }
     if (cache.detours != 0 || cache.usage.held_back != 0) [[unlikely]] {
-      return cache.detours == frees_do_not_wait ? free_behind_fence(cache, block) : decline(cache);
+      return cache.detours == frees_do_not_wait ? free_out_of_line(cache, block) : decline(cache);
     }
     block.state = State::claimed;
     const Status status = call_unlocked(
@@ -177,51 +187,86 @@ class FastPath {
     return status;
   }
 
-  // There is no idle block of just this size. One that is pending may be done, or a larger may do.
-  template <Kind kind, class Pointer>
-  [[gnu::noinline]] static Status search(const CacheRef& ref, const Bin& exact, size_t bytes,
-                                         StreamId stream, Pointer& output) RELEASE(cache_lock) {
-    ThreadCache& cache = *ref.cache;
-    if ((cache.detours & stop_reuse) != 0) return decline(cache);
-    BlockQueue& deferred = cache.free_lists.deferred;
-    if (Block* oldest = deferred.empty() ? nullptr : &deferred.front();
-        oldest != nullptr && oldest->bin == &exact && is_done(cache, *oldest)) {
-      unlink_linked(oldest->in_queue);
-      cache.usage.held_back -= oldest->size;
-      oldest->block_pool->events.clear(oldest->fence);
-      output = std::bit_cast<Pointer>(oldest->base);
-      return unlock_and_check_quotas(cache, cache.hand_out(*oldest, kind, bytes, stream));
-    }
-    return search_larger<kind>(ref, bytes, stream, output);
+  [[gnu::always_inline]] static void take_pending(ThreadCache& cache, BlockPool& home,
+                                                  Block& block) UNDER_CACHE_LOCK {
+    FreeLists::unlink_reusable(block);
+    cache.usage.held_back -= block.size;
+    home.events.clear(block.fence);
   }
 
   template <Kind kind, class Pointer>
-  [[gnu::noinline]] static Status search_larger(const CacheRef& ref, size_t bytes, StreamId stream,
-                                                Pointer& output) RELEASE(cache_lock) {
+  [[gnu::always_inline]] static Status reuse_pending(const CacheRef& ref, Bin& exact, size_t bytes,
+                                                     StreamId stream, Pointer& output)
+      RELEASE(cache_lock) {
+    ThreadCache& cache = *ref.cache;
+    BlockPool& home = *ref.block_pool;
+    if (!home.is_done(exact.pending.front())) {
+      const size_t capacity = exact.size;
+      query(cache, home, exact.pending.front());
+      if (exact.size != capacity || has_none(exact.pending) || !home.is_done(exact.pending.front()))
+          [[unlikely]] {
+        return search<kind, false>(ref, bytes, stream, output);
+      }
+    }
+    Block& block = exact.pending.front();
+    take_pending(cache, home, block);
+    output = std::bit_cast<Pointer>(block.base);
+    return unlock_and_check_quotas(cache, cache.hand_out(block, kind, bytes, stream));
+  }
+
+  // For the best fit. Unless it `may_query`, a pending block must be known to be done.
+  template <Kind kind, bool may_query = true, class Pointer>
+  [[gnu::noinline]] static Status search(const CacheRef& ref, size_t bytes, StreamId stream,
+                                         Pointer& output) RELEASE(cache_lock) {
     ThreadCache& cache = *ref.cache;
     if (bytes == 0 || (cache.detours & stop_reuse) != 0) return decline(cache);
     BlockPool& home = *ref.block_pool;
     const size_t rounded = cache.rounding.up(bytes);
     const size_t most = largest_fit(rounded, cache.spare_slack());
+    const auto will_do = [&](const Bin& bin) {
+      return may_query || !has_none(bin.blocks) || home.is_done(bin.pending.front());
+    };
+    const auto best_in = [&](Bins& bins) __attribute__((always_inline)) -> Block* {
+      Bin* bin = bins.smallest_from(bytes, will_do);
+      if (bin == nullptr) return nullptr;
+      bins.recent(bin->size) = bin;
+      Block& first = has_none(bin->blocks) ? bin->pending.front() : bin->blocks.front();
+      return first.size <= most ? &first : nullptr;
+    };
     Block* block = nullptr;
     if constexpr (kind == Kind::stream_ordered) {
-      if (StreamCache* own = home.find_stream_cache(stream)) block = own->bins.between(bytes, most);
+      if (StreamCache* own = home.find_stream_cache(stream)) block = best_in(own->bins);
     }
-    if (block == nullptr) block = ref.bins->between(bytes, most);
-    if (block == nullptr) {
-      cache.unlock();
-      return refill<kind>(ref, bytes, stream, output);
+    if (block == nullptr) block = best_in(*ref.bins);
+    if (block == nullptr) return refill<kind, may_query>(ref, bytes, stream, output);
+    if (may_query && block->state == State::deferred && !home.is_done(*block)) {
+      query(cache, home, *block);
+      return search<kind, false>(ref, bytes, stream, output);
     }
-    cache.free_lists.remove(*block);
+    FreeLists::unlink_reusable(*block);
+    (block->state == State::idle ? cache.usage.idle : cache.usage.held_back) -= block->size;
     home.events.clear(block->fence);
     cache.note_slack(*block, rounded);
     output = std::bit_cast<Pointer>(block->base);
     return unlock_and_check_quotas(cache, cache.hand_out(*block, kind, bytes, stream));
   }
 
-  template <Kind kind, class Pointer>
+  // One query may save the backend from polling each pending block.
+  template <Kind kind, bool may_query, class Pointer>
   [[gnu::noinline]] static Status refill(const CacheRef& ref, size_t bytes, StreamId stream,
-                                         Pointer& output) UNDER_NO_LOCK {
+                                         Pointer& output) RELEASE(cache_lock) {
+    ThreadCache& cache = *ref.cache;
+    BlockPool& home = *ref.block_pool;
+    BlockQueue& deferred = cache.free_lists.deferred;
+    if (may_query && !has_none(deferred) && home.has_pending(deferred.back()))
+      query(cache, home, deferred.back());
+    while (!has_none(deferred) && home.has_pending(deferred.front()) &&
+           home.is_done(deferred.front())) {
+      Block& block = deferred.front();
+      take_pending(cache, home, block);
+      cache.free_lists.add_idle(block);
+    }
+    cache.unlock();
     return Api::guarded(declined, [&] {
       const auto never_asked = [](size_t, AllocResult&) { return not_supported; };
       const Request request{ref.block_pool->context, kind, bytes, never_asked, {}, stream};
@@ -232,25 +277,39 @@ class FastPath {
     });
   }
 
-  // Lets go of the lock while it asks. False too if another thread has taken the block meanwhile.
-  [[gnu::always_inline]] static bool is_done(ThreadCache& cache, Block& block) UNDER_CACHE_LOCK {
-    if (!block.block_pool->events.is_lender_of(block.fence)) return false;
-    const Event* event = block.fence.first();
-    void* handle = event->handle;
-    const uint32_t uses = event->uses;
-    const Status status =
-        call_unlocked(cache, cache.driver_calls, [&] { return Api::query(handle); }, [] {});
-    return status == success && peek(block.cache) == &cache && block.is_pending() &&
-           block.fence.first() == event && event->uses == uses;
+  // Tries to learn that a block in a bin's pending list is done, with the lock let go. While the
+  // device keeps up it asks about the newest free, which answers for all.
+  [[gnu::always_inline]] static void query(ThreadCache& cache, BlockPool& home,
+                                           const Block& block) UNDER_CACHE_LOCK {
+    const Block& newest = cache.free_lists.deferred.back();
+    const bool is_newest = &newest == &block || (home.keeps_up && home.has_pending(newest));
+    const Block& asked = is_newest ? newest : block;
+    if (!home.events.is_lender_of(asked.fence)) return;
+    const Event& event = *asked.fence.first();
+    void* handle = event.handle;
+    const uint32_t uses = event.uses;
+    const uint64_t serial = asked.serial;
+    home.keeps_up = is_newest;
+    const auto call = [&]() __attribute__((always_inline)) { return Api::query(handle); };
+    if (call_unlocked(cache, cache.driver_calls, call, [] {}) != success) {
+      home.keeps_up = false;
+    } else if (peek(event.uses) == uses) {
+      home.done_through = serial;
+    }
   }
 
-  [[gnu::noinline]] static Status free_behind_fence(ThreadCache& cache, Block& block)
+  [[gnu::noinline]] static Status free_out_of_line(ThreadCache& cache, Block& block)
+      RELEASE(cache_lock) {
+    return free_behind_fence(cache, block);
+  }
+  [[gnu::always_inline]] static Status free_behind_fence(ThreadCache& cache, Block& block)
       RELEASE(cache_lock) {
     const auto record = [](Context& owner, void*& event) __attribute__((always_inline)) {
       return Api::record_all(owner, event);
     };
     if (!fence_and_take_back(cache, block, Kind::device, record)) return decline(cache);
     cache.free_lists.add_deferred(block);
+    block.bin->add_pending(block);
     return unlock_and_check_quotas(cache, cache.may_have_surplus());
   }
 
@@ -262,7 +321,7 @@ class FastPath {
     Event* event = home.events.lend(*home.context);
     if (event == nullptr) return false;
     const uint64_t serial = cache.claim(block);
-    const auto undo = [&]() UNDER_CACHE_LOCK {
+    const auto undo = [&]() __attribute__((always_inline)) UNDER_CACHE_LOCK {
       home.events.restore(event);
       ThreadCache::unclaim(block, serial);
     };

@@ -20,14 +20,10 @@ class FreeLists {
 
   // The first two leave `usage` to the caller, which can reach it with fewer instructions.
   [[gnu::always_inline]] void link_idle(Block& block) {
-    Bin& bin = *block.bin;
-    bin.blocks.push_front(block);
+    block.bin->add(block);
     block.state = State::idle;
     block.serial = clock;
     oldest_first.push_back(block);
-    if (bin.is_unlisted) [[unlikely]] {
-      block.block_pool->idle->list(bin);
-    }
   }
   [[gnu::always_inline]] static void unlink_reusable(Block& block) {
     unlink_linked(block.in_bin);

@@ -61,10 +61,9 @@ struct Request {
 
 // The blocks that may serve a request.
 struct Fit {
-  size_t least = 0;        // capacity
-  size_t rounded = 0;      // what a new block would be charged
-  size_t most = 0;         // charge
-  size_t usual = rounded;  // a new block's capacity
+  size_t least = 0;    // capacity
+  size_t rounded = 0;  // what a new block would be charged
+  size_t most = 0;     // charge
 };
 
 // A block serves a request of half its size or more, while there is slack to spare.

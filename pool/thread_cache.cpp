@@ -68,18 +68,13 @@ StreamCache* ThreadCache::find_stream_cache(Context& context, StreamId stream) {
   return plain == nullptr ? nullptr : plain->find_stream_cache(stream);
 }
 
-Block* ThreadCache::best_fit(Bins& bins, const Fit& fit) {
-  if (Bin& exact = bins.of_size(fit.usual); !exact.blocks.empty()) return &exact.blocks.front();
-  return bins.between(fit.least, fit.most);
-}
-
 Block* ThreadCache::find(BlockPool& block_pool, Kind kind, StreamId stream, const Fit& fit) {
   if (block_pool.idle == nullptr) {
     return block_pool.unsized.blocks.empty() ? nullptr : &block_pool.unsized.blocks.front();
   }
   StreamCache* own = kind == Kind::stream_ordered ? block_pool.find_stream_cache(stream) : nullptr;
-  Block* on_stream = own == nullptr ? nullptr : best_fit(own->bins, fit);
-  return on_stream != nullptr ? on_stream : best_fit(*block_pool.idle, fit);
+  Block* on_stream = own == nullptr ? nullptr : own->bins.best_fit(fit.least, fit.most);
+  return on_stream != nullptr ? on_stream : block_pool.idle->best_fit(fit.least, fit.most);
 }
 
 bool ThreadCache::serve(Block& block, Kind kind, size_t bytes, StreamId stream, StackId stack) {
@@ -116,11 +111,17 @@ void ThreadCache::end_profile(Block& block, Ending ending) {
   note_segment_ended(pool.account, block, ending);
 }
 
+// Slack is common, so it is spared the rest's saving of registers.
 void ThreadCache::take_back_unusual(Block& block, Ending ending) {
-  if (block.has(profiled)) end_profile(block, ending);
   if (block.has(has_slack)) slack -= block.size - rounding.up(block.requested);
+  block.traits &= ~has_slack;
+  if (block.has(annotated | profiled)) end_notes_and_profile(block, ending);
+}
+
+void ThreadCache::end_notes_and_profile(Block& block, Ending ending) {
+  if (block.has(profiled)) end_profile(block, ending);
   if (block.has(annotated)) notes.erase(&block);
-  block.traits &= ~(has_slack | annotated | profiled);
+  block.traits &= ~(annotated | profiled);
 }
 
 bool ThreadCache::note_time_and_check_age(Block& newest) {
@@ -162,14 +163,18 @@ ThreadCache::Polled ThreadCache::poll(Block& block) {
 // It stops after `patience` blocks that are not done.
 void ThreadCache::poll_queue(BlockQueue& queue, size_t patience, bool makes_idle) {
   const uint64_t claims_before = claims;
+  const BlockPool* held_up = nullptr;  // its pending lists finish in the order of the queue
   for (auto next = queue.begin(); next != queue.end() && patience > 0;) {
     Block& block = *next;
     // Another thread may be adding to the queue as fast as we take from it.
     if (block.bin != nullptr && block.serial > claims_before) return;
-    const Polled polled = poll(block);
+    const bool is_in_order = block.state == State::deferred && block.block_pool->has_pending(block);
+    const Polled polled = is_in_order && block.block_pool == held_up ? Polled::busy : poll(block);
     if (polled == Polled::gone) return;
     ++next;
     if (polled == Polled::busy) {
+      if (is_in_order && block.block_pool->events.is_lender_of(block.fence))
+        held_up = block.block_pool;
       --patience;
     } else if (makes_idle) {
       free_lists.remove(block);

@@ -96,12 +96,11 @@ class alignas(cache_line) ThreadCache {
     const size_t rounded = rounding.up(bytes);
     // Pitched blocks of one shape are all alike, and `bytes` is only an estimate.
     if (kind == Kind::pitched) return {0, rounded, unlimited};
-    return {bytes, rounded, largest_fit(rounded, spare_slack), rounding.of_requests().up(bytes)};
+    return {bytes, rounded, largest_fit(rounded, spare_slack)};
   }
   // The best cached block: from the stream if the request is stream-ordered and it has one.
   static Block* find(BlockPool& block_pool, Kind kind, StreamId stream,
                      const Fit& fit) UNDER_CACHE_LOCK;
-  static Block* best_fit(Bins& bins, const Fit& fit) UNDER_CACHE_LOCK;
 
   // These hand out a block that is in no list, and are true if the pool may be at a new peak. The
   // second leaves out slack and the profile.
@@ -199,6 +198,7 @@ class alignas(cache_line) ThreadCache {
 
   void erase(BlockPool& block_pool) UNDER_CACHE_LOCK;
   void take_back_unusual(Block& block, Ending ending) UNDER_CACHE_LOCK;
+  [[gnu::noinline]] void end_notes_and_profile(Block& block, Ending ending) UNDER_CACHE_LOCK;
   bool note_time_and_check_age(Block& newest) UNDER_CACHE_LOCK;
   Polled poll(Block& block) UNDER_CACHE_LOCK;
   void poll_queue(BlockQueue& queue, size_t patience, bool makes_idle) UNDER_CACHE_LOCK;

@@ -52,7 +52,7 @@ Block* Arena::best_free(BlockPool* free, const Request& request) {
   if (own == nullptr || !own->is_pending() || own->size == fit.rounded) return own;
   // Cutting into the stream's large pieces while small idle ones go unused would fragment the
   // arena.
-  Block* idle = ThreadCache::best_fit(*free->idle, fit);
+  Block* idle = free->idle->best_fit(fit.least, fit.most);
   return idle != nullptr && idle->size < own->size ? idle : own;
 }
 

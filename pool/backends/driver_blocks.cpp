@@ -20,7 +20,7 @@ void DriverBlocks::pad(const Request& request, Plan& plan) {
   const size_t slack = pool_.spare_slack();
   Padded padded;
   const auto consider = [&](Bins& bins) {
-    const Block* below = bins.largest_below(request.bytes);
+    const Block* below = bins.largest_in(request.bytes / 5 * 4, request.bytes);
     if (below == nullptr) return;
     const Padded next = pad_growing_request(request.bytes, below->capacity(), below->growth, slack,
                                             rounding.of_requests());

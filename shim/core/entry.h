@@ -17,8 +17,7 @@ class Entry {
 
  public:
   [[gnu::always_inline]] static Status allocate(Pointer* output, size_t bytes) {
-    return binding_.hits_in != no_context ? allocate_from_cache(output, bytes)
-                                          : allocate_without_hit(output, bytes);
+    return binding_.allocate(output, bytes);
   }
 
   [[gnu::always_inline]] static Status free(Pointer pointer) {
@@ -27,7 +26,7 @@ class Entry {
         [[unlikely]] {
       return free_without_cache(pointer, block);
     }
-    return free_to_cache(pointer, *block);
+    return binding_.free_to_cache(pointer, *block);
   }
 
   template <auto& real, bool per_thread, class Handle>
@@ -69,6 +68,8 @@ class Entry {
 
   // Each ID is that of `context`, if calls of that kind can take the fast path there.
   struct Binding {
+    Status (*allocate)(Pointer*, size_t) = allocate_without_hit;
+    Status (*free_to_cache)(Pointer, Block&) = Entry::free_to_cache<true>;
     ContextId hits_in = no_context;
     ContextId passes_in = no_context;
     ContextId orders_in = no_context;
@@ -160,11 +161,12 @@ class Entry {
     return status != declined ? status : dispatch<Api::real_free, free_slowly<false>>(pointer);
   }
 
-  [[gnu::noinline]] static Status allocate_from_cache(Pointer* output, size_t bytes) {
+  template <bool frees_wait>
+  static Status allocate_from_cache(Pointer* output, size_t bytes) {
     if (ReentrancyGuard::is_clear() && output != nullptr && Api::current() == binding_.hits_in)
         [[likely]] {
-      const Status status =
-          Fast::template allocate<Kind::device>(binding_.plain, bytes, default_stream, *output);
+      const Status status = Fast::template allocate<Kind::device, frees_wait>(
+          binding_.plain, bytes, default_stream, *output);
       if (status != declined) [[likely]] {
         return status;
       }
@@ -172,8 +174,10 @@ class Entry {
     return dispatch<Api::real_allocate, allocate_and_bind>(output, bytes);
   }
 
-  [[gnu::noinline]] static Status free_to_cache(Pointer pointer, Block& block) {
-    const Status status = Fast::free(block, to_address(pointer), Api::current());
+  template <bool frees_wait>
+  static Status free_to_cache(Pointer pointer, Block& block) {
+    const Status status =
+        Fast::template free<frees_wait>(block, to_address(pointer), Api::current());
     if (status == success) [[likely]] {
       return success;
     }
@@ -229,7 +233,12 @@ class Entry {
                           !allocation_is_interposed;
     if (!pool.policy.is_profiled && !pool.policy.fills && &context.vendor == &vendor) {
       bound.plain = {pool, bound.route.is_off ? pool.pass_through : pool.plain, context};
-      if (!bound.route.is_off) bound.hits_in = context.id;
+      if (!bound.route.is_off) {
+        bound.hits_in = context.id;
+        bound.allocate =
+            pool.policy.free_waits ? allocate_from_cache<true> : allocate_from_cache<false>;
+        if (!pool.policy.free_waits) bound.free_to_cache = free_to_cache<false>;
+      }
       if (bound.route.is_off && may_pass) bound.passes_in = context.id;
       if (pool.serves_async()) {
         bound.ordered = bound.plain;

@@ -61,9 +61,9 @@ class CudaDriver final : public Vendor {
 
 [[gnu::always_inline]] inline Status in_relaxed_mode(const auto& call) {
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-  const bool exchanged = real_cuThreadExchangeStreamCaptureMode(&mode) == success;
+  const bool exchanged = real_cuThreadExchangeStreamCaptureMode.call_if_found(&mode) == success;
   const Status status = call();
-  if (exchanged) real_cuThreadExchangeStreamCaptureMode(&mode);
+  if (exchanged) real_cuThreadExchangeStreamCaptureMode.call_found(&mode);
   return status;
 }
 

@@ -14,13 +14,14 @@ namespace {
 using namespace vramshim;
 
 struct OnFakeDevice {
-  Address allocate(Kind kind, size_t bytes, size_t stream = 0) {
+  Address allocate(Kind kind, size_t bytes, size_t stream = 0, bool in_other = false) {
+    Context& owner = in_other ? other : context;
     const auto obtain = [&](size_t size, AllocResult& made) {
-      return device.allocate(context, kind, size, made.base);
+      return device.allocate(owner, kind, size, made.base);
     };
     AllocResult result;
-    REQUIRE(pool.allocate({&context, kind, bytes, obtain, {}, fake::stream_at(stream).id},
-                          result) == success);
+    REQUIRE(pool.allocate({&owner, kind, bytes, obtain, {}, fake::stream_at(stream).id}, result) ==
+            success);
     return result.base;
   }
   Block& block_at(Address base) { return *as_block(addresses.likely_at(base)); }
@@ -55,6 +56,7 @@ struct OnFakeDevice {
   fake::Device device;
   ContextLock lock;
   fake::Context context{device, lock, 1};
+  fake::Context other{device, lock, 2};
   ScopedAddressMap addresses;
   Pool pool;
 };
@@ -66,7 +68,21 @@ Knobs knobs_with(PoolMode mode, bool free_waits) {
   return knobs;
 }
 struct WithoutWaits : OnFakeDevice {
-  WithoutWaits() : OnFakeDevice(knobs_with(PoolMode::blocks, false)) {}
+  explicit WithoutWaits(PoolMode mode = PoolMode::blocks) : OnFakeDevice(knobs_with(mode, false)) {}
+
+  void free(Address base) {
+    REQUIRE(fake::Fast::free<false>(block_at(base), base, context.id) == success);
+  }
+  // 0 if the fast path declines.
+  Address hit(size_t bytes) {
+    Address base = 0;
+    fake::Fast::allocate<Kind::device, false>({pool, pool.plain, context}, bytes, 0, base);
+    return base;
+  }
+  void count_calls() {
+    device.on_call = [this](auto&, auto) { return ++calls, true; };
+  }
+  int calls = 0;
 };
 struct WithArena : OnFakeDevice {
   WithArena() : OnFakeDevice(knobs_with(PoolMode::arena, true)) {}
@@ -167,21 +183,65 @@ TEST_CASE_METHOD(OnFakeDevice, "a thread that is cancelled in the driver leaves 
 
 TEST_CASE_METHOD(WithoutWaits, "an answer about an event is void once the event has been reused") {
   Address base = allocate(Kind::device, MiB);
-  const CacheRef ref(pool, pool.driver_blocks, context);
-  REQUIRE(fake::Fast::free(block_at(base), base, context.id) == success);
+  free(base);
   bool is_first = true;
   device.on_call = [&](auto&, auto) {
     if (!std::exchange(is_first, false)) return true;
     REQUIRE(allocate(Kind::device, MiB) == base);
     context.queued[0] += 100;
-    REQUIRE(fake::Fast::free(block_at(base), base, context.id) == success);
+    free(base);
     return true;
   };
-  SECTION("on the fast path") {
-    CHECK(fake::Fast::allocate<Kind::device>(ref, MiB, 0, base) == declined);
-  }
+  SECTION("on the fast path") { CHECK(hit(MiB) == 0); }
   SECTION("on the slow path") { pool.collect(true); }
   CHECK(block_at(base).is_pending());
+}
+
+TEST_CASE("while the device keeps up, one query answers for every free so far") {
+  WithoutWaits test(GENERATE(PoolMode::blocks, PoolMode::arena));
+  const size_t shortfall = GENERATE(as<size_t>{}, 0, 4 * KiB);
+  std::vector<Address> blocks;
+  for (size_t size = 1; size <= 20; ++size)
+    blocks.push_back(test.allocate(Kind::device, size * 16 * KiB));
+  for (const Address base : blocks) test.free(base);
+  test.count_calls();
+  for (size_t size = 1; size <= 20; ++size) CHECK(test.hit(size * 16 * KiB - shortfall) != 0);
+  CHECK(test.calls == 1);
+}
+
+TEST_CASE_METHOD(WithoutWaits, "while it lags, a hit takes the oldest block and makes one query") {
+  std::array<Address, 20> blocks{};
+  for (Address& base : blocks) base = allocate(Kind::device, MiB);
+  for (const Address base : blocks) {
+    context.queued[0] += 100;
+    free(base);
+  }
+  CHECK(hit(MiB) == 0);
+  count_calls();
+  for (const Address base : std::span(blocks).first(10)) {
+    context.done[0] += 100;
+    CHECK(hit(MiB) == base);
+  }
+  CHECK(calls == 10);
+  pool.collect(true);
+  CHECK(calls == 11);
+}
+
+TEST_CASE_METHOD(WithoutWaits, "a later free's event answers for no other unless it covers it") {
+  const Address base = allocate(Kind::device, MiB);
+  const Address ordered = allocate(Kind::stream_ordered, 8 * MiB, 1);
+  const Address elsewhere = allocate(Kind::device, 8 * MiB, 0, true);
+  context.queued[0] += 100;
+  free(base);
+  SECTION("on one stream") {
+    REQUIRE(free_on_stream(ordered, 1) == success);
+    forget_stream(pool, {&context, fake::stream_at(1).id});
+  }
+  SECTION("in another context") {
+    fake::Api::current = &other;
+    REQUIRE(fake::Fast::free(block_at(elsewhere), elsewhere, other.id) == success);
+  }
+  CHECK(hit(MiB) == 0);
 }
 
 TEST_CASE_METHOD(WithArena, "two threads' pieces on one stream each keep their own fence") {

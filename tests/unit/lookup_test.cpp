@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "pool/bins.h"
 #include "tests/unit/catch.h"
+#include "tests/unit/host_memory.h"
 #include "tracker/address_map.h"
 
 using namespace vramshim;
@@ -82,23 +83,26 @@ TEST_CASE("a record that stays is always found, whatever a writer does around it
 }
 
 TEST_CASE("the bins give the best fit through many more sizes than they keep") {
+  // From less than the first size class to beyond the last.
+  const size_t step = GENERATE(as<size_t>{}, 1, 512, 2 * MiB, GiB);
   std::mt19937_64 random(3);
   std::deque<Block> blocks(300);
   std::multimap<size_t, Block*> sizes;
   Bins bins;
   const auto insert = [&](Block& block) {
-    block.size = (1 + random() % 20000) * 512;
+    block.size = (1 + random() % 20000) * step;
     bins.insert(block, block.size);
     sizes.emplace_hint(sizes.lower_bound(block.size), block.size, &block);
   };
   for (Block& block : blocks) insert(block);
-  for (int round = 0; round < 50000; ++round) {
-    const size_t wanted = random() % (size_t{20000} * 512);
+  for (int round = 0; round < 10000; ++round) {
+    const size_t wanted = random() % (20000 * step);
     const auto best = sizes.lower_bound(wanted);
-    const Block* below = bins.largest_below(wanted);
-    if (bins.smallest_from(wanted) != (best == sizes.end() ? nullptr : best->second) ||
+    const size_t least = wanted - wanted / 200;
+    const Block* below = bins.largest_in(least, wanted);
+    if (bins.best_fit(wanted, unlimited) != (best == sizes.end() ? nullptr : best->second) ||
         (below == nullptr ? 0 : below->size) !=
-            (best == sizes.begin() ? 0 : std::prev(best)->first)) {
+            (best == sizes.lower_bound(least) ? 0 : std::prev(best)->first)) {
       FAIL("round " << round);
     }
     if (best == sizes.end()) continue;
@@ -107,5 +111,16 @@ TEST_CASE("the bins give the best fit through many more sizes than they keep") {
     taken.in_bin.unlink();
     insert(taken);
   }
-  CHECK(bins.of_size(0).blocks.empty());
+  CHECK(bins.best_fit(SIZE_MAX, unlimited) == nullptr);
+}
+
+TEST_CASE("sizes that come and go leave few bins behind") {
+  Bins bins;
+  Block block;
+  const size_t before = host_memory::bytes_allocated;
+  for (size_t size = GiB; size > 0; size -= 4096) {
+    bins.insert(block, size);
+    block.in_bin.unlink();
+  }
+  CHECK(host_memory::bytes_allocated - before < 64 * KiB);
 }

@@ -231,8 +231,11 @@ class Model {
                                           stream, buffer.base, call);
     }
     const CacheRef ref(pool_, pool_.plain, context);
-    if (buffer.kind == Kind::device)
-      return Fast::allocate<Kind::device>(ref, buffer.bytes, stream, buffer.base);
+    if (buffer.kind == Kind::device) {
+      return expects_waits()
+                 ? Fast::allocate<Kind::device>(ref, buffer.bytes, stream, buffer.base)
+                 : Fast::allocate<Kind::device, false>(ref, buffer.bytes, stream, buffer.base);
+    }
     if (buffer.kind != Kind::stream_ordered) return declined;
     return Fast::allocate<Kind::stream_ordered>(ref, buffer.bytes, stream, buffer.base);
   }
@@ -345,8 +348,11 @@ class Model {
     Api::current = one_in(8) ? &contexts_[below(2)] : buffer.context;
     if (stream != nullptr)
       return Fast::free_on_stream(*block, buffer.base, Api::current->id, *stream);
-    return Fast::free(*block, buffer.base, Api::current->id);
+    return expects_waits() ? Fast::free(*block, buffer.base, Api::current->id)
+                           : Fast::free<false>(*block, buffer.base, Api::current->id);
   }
+  // As does a thread that has yet to allocate.
+  bool expects_waits() { return pool_.policy.free_waits || one_in(4); }
 
   Status free_slowly(const Buffer& buffer, FreeCall call) {
     const auto claim_it = [&] {
