@@ -46,6 +46,7 @@ Event* Context::take_event() {
 }
 
 void Context::recycle(Event* event) {
+  if (event == &event->context->placeholder_) return;
   event->mark = 0;
   event->lender = nullptr;
   ++event->uses;

@@ -170,6 +170,7 @@ class Context {
   std::atomic<uint64_t> waited_marks_ = 0;
   std::atomic<uint32_t> generation_ = 0;
   std::array<SpareEvents, thread_slots> spare_events_;
+  Event placeholder_{.context = this, .mark = UINT64_MAX};  // shared, and never changed
   Mutex uses_mutex_;  // also keeps their streams alive while events are recorded on them
   boost::intrusive::list<StreamUseHook, boost::intrusive::constant_time_size<false>> open_uses_
       GUARDED_BY(uses_mutex_);

@@ -31,6 +31,13 @@ void Fence::add_mark(Context& context) {
   first_->mark = ++context.marks_;
 }
 
+void Fence::fill_in() {
+  if (!is_placeholder()) return;
+  Fence marks;
+  for_each_context([&](Context& context) { marks.add_mark(context); });
+  *this = std::move(marks);
+}
+
 bool Fence::poll() {
   for (bool may_record = true; !is_empty();) {
     Poll step(*this);
@@ -77,13 +84,15 @@ Context* Fence::stuck_on() const {
 
 void Fence::for_each_context(FunctionRef<void(Context&)> visit) const {
   for (const Event* event = first_; event != nullptr; event = event->next) visit(*event->context);
+  if (is_placeholder())
+    first_->context->all_others([&](Context& other) { return visit(other), true; });
 }
 
 bool Fence::is_within(const Context& context) const {
   for (const Event* event = first_; event != nullptr; event = event->next) {
     if (event->context != &context) return false;
   }
-  return true;
+  return !is_placeholder();
 }
 
 Event* LentEvents::add(Context& context) try {

@@ -32,6 +32,11 @@ class Fence {
   // Covers all the context's work so far with no driver call. Polling turns it into events.
   void add_mark(Context& context);
 
+  // For a free that has no host memory for an event. It stands for all the work of all the vendor's
+  // contexts, and `fill_in` must turn it into marks before it is polled.
+  static Fence placeholder(Context& context) { return Fence(&context.placeholder_); }
+  void fill_in();
+
   // Makes event calls, but never waits. True once all the work is done.
   bool poll() UNDER_NO_LOCK;
 
@@ -69,6 +74,7 @@ class Fence {
   friend class LentEvents;
 
   explicit Fence(Event* first) : first_(first) {}
+  bool is_placeholder() const { return !is_empty() && first_ == &first_->context->placeholder_; }
   void push(Event* event) { event->next = std::exchange(first_, event); }
   void drop_first() { Context::recycle(std::exchange(first_, first_->next)); }
 

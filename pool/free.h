@@ -15,8 +15,8 @@ struct FreeCall {
   bool is_idle = false;      // the caller has seen the end of all work that used it
 };
 
-// Each ends a claim on a live block, even if host memory is out. `address` is as the program gave
-// it.
+// Each ends a claim on a live block, and neither fails for want of host memory. `address` is as the
+// program gave it.
 Status free_claimed(const BlockInfo& claim, Address address, FreeCall call,
                     CallOn vendor_call) UNDER_NO_LOCK;
 // `why` explains the next miss of that size, if the block could have been cached.

@@ -146,6 +146,7 @@ Block& ThreadCache::make_idle(Block& block) NO_THREAD_SAFETY_ANALYSIS {
 // others know of it, and they may take it.
 ThreadCache::Polled ThreadCache::poll(Block& block) {
   const State state = block.state;
+  block.fence.fill_in();
   for (bool may_record = true; !block.fence.is_empty();) {
     Fence::Poll step(block.fence);
     {

@@ -5,9 +5,20 @@ import pytest
 PROFILED = {"STACKS": "on", "TRACE": "t.trace"}
 
 
-@pytest.mark.parametrize("knobs", [{}, PROFILED, {"FILL": "zero"}, {"FREE": "async"}], ids=str)
-def test_frees_succeed_and_lose_nothing_when_host_memory_is_out(cuda, knobs):
-    run = cuda.same(["awkward_host", "failing-malloc"], {"GPUSIM_MEMORY": 64 << 20}, **knobs)
+@pytest.mark.parametrize(
+    ("scenario", "knobs"),
+    [
+        ("failing-malloc", {}),
+        ("failing-malloc", PROFILED),
+        ("failing-malloc", {"FILL": "zero"}),
+        ("failing-malloc", {"FREE": "async"}),
+        ("failing-malloc", {"POOL": "arena", "FREE": "async"}),
+        ("failing-in-capture", {"POOL": "arena"}),
+    ],
+    ids=str,
+)
+def test_frees_succeed_and_lose_nothing_when_host_memory_is_out(cuda, scenario, knobs):
+    run = cuda.same(["awkward_host", scenario], {"GPUSIM_MEMORY": 64 << 20}, **knobs)
     assert run["awkward"] > 0 and run["afterwards"] == 0
     assert run.device()["live_allocations"] == 1
 

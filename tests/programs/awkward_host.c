@@ -50,6 +50,21 @@ static void failing_malloc(char** unused) {
   note(times_awkward, "awkward");
 }
 
+// No wait is allowed here, and the driver's free cannot take a piece of the arena.
+static void failing_in_capture(char** unused) {
+  (void)unused;
+  gpu_stream stream = must_create_stream();
+  void* block = must_alloc(MIB);
+  CHECK(gpu_capture_begin(stream, GPU_CAPTURE_RELAXED));
+  for_the_shim = FAILS;
+  const int code = gpu_free(block);
+  for_the_shim = SERVES;
+  say(code, "free");
+  say(gpu_capture_end(stream), "capture");
+  say(gpu_alloc(&block, 64 * MIB), "afterwards");
+  note(times_awkward, "awkward");
+}
+
 static void* leave_a_pending_block(void* stream) {
   CHECK(gpu_use(0));
   CHECK(cuMemFreeAsync((CUdeviceptr)must_alloc(16 * MIB), stream));
@@ -146,11 +161,10 @@ static void cancelled(char** unused) {
 }
 
 int main(int argc, char** argv) {
-  static const struct scenario scenarios[] = {{"failing-malloc", failing_malloc},
-                                              {"failing-later", failing_later},
-                                              {"failing-capture", failing_capture},
-                                              {"gpu-malloc", gpu_malloc},
-                                              {"cancelled", cancelled}};
+  static const struct scenario scenarios[] = {
+      {"failing-malloc", failing_malloc}, {"failing-in-capture", failing_in_capture},
+      {"failing-later", failing_later},   {"failing-capture", failing_capture},
+      {"gpu-malloc", gpu_malloc},         {"cancelled", cancelled}};
   REQUIRE(argc > 1);
   start_device(0);
   return run_scenario(argv, scenarios, COUNT(scenarios));

@@ -78,6 +78,11 @@ class Context final : public vramshim::Context {
   Progress queued{};
   Progress done{};
   int readings = 0;
+  Context* peer = nullptr;
+
+  bool all_others(FunctionRef<bool(vramshim::Context&)> holds) override {
+    return peer == nullptr || holds(*peer);
+  }
 
   Status evict(Address base, Kind /*kind*/) override {
     const host_memory::Plenty plenty;

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "pool/capture_gate.h"
+#include "pool/decay.h"
 #include "pool/figures.h"
 #include "pool/free.h"
 #include "pool/validate.h"
@@ -242,6 +243,31 @@ TEST_CASE_METHOD(WithoutWaits, "a later free's event answers for no other unless
     REQUIRE(fake::Fast::free(block_at(elsewhere), elsewhere, other.id) == success);
   }
   CHECK(hit(MiB) == 0);
+}
+
+TEST_CASE_METHOD(WithArena, "a piece that is freed with no host memory waits for every context") {
+  const Address base = allocate(Kind::stream_ordered, MiB, 1);
+  context.peer = &other;
+  add_stream_use(look_up(addresses, base), other, fake::stream_at(2));
+  other.queued[2] += 100;
+  const Stream stream = fake::stream_at(1);
+  host_memory::allocations_left = 0;
+  const Status status = free_claimed(claim(addresses, base, false), base, {.stream = &stream},
+                                     [](Address) { return invalid_value; });
+  host_memory::allocations_left.reset();
+  REQUIRE(status == success);
+  SECTION("when it is polled") { pool.collect(true); }
+  SECTION("when the pool decays") { trim_without_waiting(pool, 0); }
+  SECTION("when chunks must go during a capture") {
+    const PoolLock held(pool);
+    pool.plain.merge_cached();
+    pool.plain.join_unused_chunks();
+  }
+  pool.collect(true);
+  CHECK(block_at(base).is_pending());
+  other.done = other.queued;
+  release(pool);
+  CHECK(device.held == 0);
 }
 
 TEST_CASE_METHOD(WithArena, "two threads' pieces on one stream each keep their own fence") {

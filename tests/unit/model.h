@@ -47,9 +47,7 @@ class Model {
       expect(!began_in_capture_ || !is_capturing_ || type == CallType::memory,
              "a capture sees no wait or event call");
       if (const auto action = trouble_.interruption()) interrupt(*action, caller, type);
-      const bool fails = trouble_.fails_call();
-      has_failed_call_ |= fails;
-      return !fails;
+      return !trouble_.fails_call();
     };
   }
   Model(const Model&) = delete;
@@ -316,8 +314,6 @@ class Model {
     const Stream stream = stream_at(buffer.stream);
     const uint32_t generation = buffer.context->generation();
     const bool tries_fast_path = !one_in(3);
-    const bool was_capturing = is_capturing_;
-    if (!is_nested_) has_failed_call_ = false;
     const Status status = with_host_memory([&] {
       const Status fast =
           tries_fast_path ? free_fast(buffer, is_on_stream ? &stream : nullptr) : declined;
@@ -326,9 +322,7 @@ class Model {
       return free_slowly(buffer, {.stream = is_on_stream ? &stream : nullptr});
     });
     if (status == success || buffer.context->generation() != generation) return;
-    const bool may_wait = !was_capturing && !is_capturing_ && !has_failed_call_;
-    expect(status == injected_failure || (!may_wait && look_up(addresses_, buffer.base).has(piece)),
-           "only a piece's free needs host memory, and only if it cannot wait");
+    expect(status == injected_failure, "a free needs no host memory");
     std::erase_if(freed_, [&](const Buffer& old) {
       return old.base == buffer.base && old.last_use == buffer.last_use;
     });
@@ -434,7 +428,6 @@ class Model {
   const Context* in_use_ = nullptr;  // by the step that is under way
   bool is_in_fast_path_ = false;
   bool is_capturing_ = false;
-  bool has_failed_call_ = false;
   bool began_in_capture_ = false;  // the step that is under way
   bool is_nested_ = false;
 };
