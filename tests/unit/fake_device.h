@@ -79,7 +79,9 @@ class Context final : public vramshim::Context {
   Progress done{};
   int readings = 0;
   Context* peer = nullptr;
+  bool needs_events_to_wait = false;
 
+  bool wait_may_end_early() override { return needs_events_to_wait; }
   bool all_others(FunctionRef<bool(vramshim::Context&)> holds) override {
     return peer == nullptr || holds(*peer);
   }

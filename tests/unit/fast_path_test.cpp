@@ -2,6 +2,7 @@
 #include <future>
 #include <thread>
 
+#include "base/override.h"
 #include "pool/capture_gate.h"
 #include "pool/decay.h"
 #include "pool/figures.h"
@@ -87,6 +88,12 @@ struct WithoutWaits : OnFakeDevice {
 };
 struct WithArena : OnFakeDevice {
   WithArena() : OnFakeDevice(knobs_with(PoolMode::arena, true)) {}
+
+  Status free_without_host_memory(Address base, FreeCall call) {
+    const Override none(host_memory::allocations_left, std::optional<size_t>(0));
+    return free_claimed(claim(addresses, base, false), base, call,
+                        [](Address) { return invalid_value; });
+  }
 };
 
 struct Cancelled {};
@@ -193,7 +200,10 @@ TEST_CASE_METHOD(WithoutWaits, "an answer about an event is void once the event 
     free(base);
     return true;
   };
-  SECTION("on the fast path") { CHECK(hit(MiB) == 0); }
+  SECTION("on the fast path") {
+    CHECK(hit(MiB) == 0);
+    CHECK(block_at(base).block_pool->done_through == 0);
+  }
   SECTION("on the slow path") { pool.collect(true); }
   CHECK(block_at(base).is_pending());
 }
@@ -226,23 +236,74 @@ TEST_CASE_METHOD(WithoutWaits, "while it lags, a hit takes the oldest block and 
   CHECK(calls == 10);
   pool.collect(true);
   CHECK(calls == 11);
+
+  // It catches up.
+  context.done = context.queued;
+  for (const Address base : std::span(blocks).subspan(10)) CHECK(hit(MiB) == base);
+  for (const Address base : blocks) free(base);
+  calls = 0;
+  for (const Address base : blocks) CHECK(hit(MiB) == base);
+  CHECK(calls == 1);
 }
 
-TEST_CASE_METHOD(WithoutWaits, "a later free's event answers for no other unless it covers it") {
+TEST_CASE_METHOD(WithoutWaits, "a hit takes no block of over twice its size") {
+  const Address base = allocate(Kind::device, MiB);
+  free(base);
+  CHECK(hit(MiB / 2 - 512) == 0);
+  CHECK(hit(MiB / 2) == base);
+}
+
+TEST_CASE_METHOD(WithoutWaits, "a bin may pass to another size during a query") {
+  constexpr size_t size = 1000 * KiB;
+  free(allocate(Kind::device, size));
+  bool is_first = true;
+  device.on_call = [&](auto&, auto) {
+    if (!std::exchange(is_first, false)) return true;
+    release(pool);
+    for (const Address base :
+         {allocate(Kind::device, size - 512), allocate(Kind::device, size - 512)})
+      free(base);
+    REQUIRE(hit(size - 512) != 0);
+    return true;
+  };
+  CHECK(hit(size) == 0);
+}
+
+TEST_CASE_METHOD(WithoutWaits,
+                 "an event that fails is replaced by several, which must all be done") {
+  const Address base = allocate(Kind::device, MiB);
+  context.queued = {100, 100, 100};
+  free(base);
+  device.on_call = [](auto&, auto) { return false; };
+  pool.collect(true);
+  count_calls();
+  pool.collect(true);
+  const size_t finished = GENERATE(as<size_t>{}, 0, 2);
+  context.done[finished] = context.queued[finished];
+  CHECK(hit(MiB) == 0);
+}
+
+TEST_CASE_METHOD(WithoutWaits,
+                 "a later free's event that covers less neither answers nor waits for it") {
   const Address base = allocate(Kind::device, MiB);
   const Address ordered = allocate(Kind::stream_ordered, 8 * MiB, 1);
   const Address elsewhere = allocate(Kind::device, 8 * MiB, 0, true);
   context.queued[0] += 100;
   free(base);
+  const size_t wanted = GENERATE(MiB, 32 * MiB);
+  Address later = ordered;
   SECTION("on one stream") {
     REQUIRE(free_on_stream(ordered, 1) == success);
     forget_stream(pool, {&context, fake::stream_at(1).id});
   }
   SECTION("in another context") {
+    later = elsewhere;
     fake::Api::current = &other;
     REQUIRE(fake::Fast::free(block_at(elsewhere), elsewhere, other.id) == success);
   }
-  CHECK(hit(MiB) == 0);
+  CHECK(hit(wanted) == 0);
+  CHECK(block_at(base).is_pending());
+  CHECK(block_at(later).state == State::idle);
 }
 
 TEST_CASE_METHOD(WithArena, "a piece that is freed with no host memory waits for every context") {
@@ -250,24 +311,26 @@ TEST_CASE_METHOD(WithArena, "a piece that is freed with no host memory waits for
   context.peer = &other;
   add_stream_use(look_up(addresses, base), other, fake::stream_at(2));
   other.queued[2] += 100;
+  context.queued[0] += 1;
   const Stream stream = fake::stream_at(1);
-  host_memory::allocations_left = 0;
-  const Status status = free_claimed(claim(addresses, base, false), base, {.stream = &stream},
-                                     [](Address) { return invalid_value; });
-  host_memory::allocations_left.reset();
-  REQUIRE(status == success);
+  REQUIRE(free_without_host_memory(base, {.stream = &stream}) == success);
+  CHECK(context.done[0] == 0);
+  CHECK_FALSE(block_at(base).fence.is_within(context));
   SECTION("when it is polled") { pool.collect(true); }
   SECTION("when the pool decays") { trim_without_waiting(pool, 0); }
-  SECTION("when chunks must go during a capture") {
-    const PoolLock held(pool);
-    pool.plain.merge_cached();
-    pool.plain.join_unused_chunks();
-  }
   pool.collect(true);
   CHECK(block_at(base).is_pending());
   other.done = other.queued;
   release(pool);
   CHECK(device.held == 0);
+}
+
+TEST_CASE_METHOD(WithArena, "a plain free of a piece still waits when host memory is out") {
+  const Address base = allocate(Kind::device, MiB);
+  context.needs_events_to_wait = true;
+  context.queued[0] += 100;
+  CHECK(free_without_host_memory(base, {}) == success);
+  CHECK(context.done == context.queued);
 }
 
 TEST_CASE_METHOD(WithArena, "two threads' pieces on one stream each keep their own fence") {
