@@ -51,10 +51,11 @@ class Selection:
         return names + (["bystander"] if "bystander" in self.measures else [])
 
     def allocators_for(self, measure: str) -> list[Allocator]:
-        # These are slow, so by default they are only for the mode that has a target.
+        # These are slow, so by default they are only for the modes that have a target.
         if measure in ("caps", "full", "growth"):
             shims = [a for a in self.allocators if a.knobs is not None]
-            return [DEFAULT] if DEFAULT in shims else shims
+            usual = ("default", "arena") if measure == "caps" else ("default",)
+            return [a for a in shims if a.name in usual or DEFAULT not in shims]
         if measure in ("instructions", "hits", "memory"):  # the native calls have none of their own
             return [a for a in self.allocators if a is not NATIVE]
         if measure == "programs":

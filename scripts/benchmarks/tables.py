@@ -121,11 +121,12 @@ def _caps(results: Results) -> str:
                 figures.get("native_peak"),
                 results.get("hits", name, allocator, "peak_bytes"),
             )
+            model = results.model_hits.get(name) if allocator == "default" else None
             rows[name if allocator == "default" else f"{name}, {allocator}"] = {
                 "Native peak, MiB": show(peak and peak / MIB, "{:,.0f}"),
                 "Held with no cap": show(held and peak and held / peak, "{:.2f}x"),
                 f"Warm hits under {TIGHT_CAP}x": show(figures.get("warm"), "{:.1f}%") or "failed",
-                "The model's": show(results.model_hits.get(name), "{:.1f}%"),
+                "The model's": show(model, "{:.1f}%"),
                 "Smallest cap": show(figures.get("smallest"), "{:.3f}x") or "failed",
             }
     return table("Workload", rows)

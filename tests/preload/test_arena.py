@@ -220,6 +220,15 @@ def test_the_arena_makes_20_times_fewer_driver_allocations_than_blocks(gpu, sour
     assert 0 < 20 * arena <= blocks
 
 
+@pytest.mark.parametrize("seed", [1, 6])
+def test_what_a_long_busy_phase_leaves_allocated_pins_little_of_the_arena(cuda, seed):
+    trace = workloads.varying_batches(seed, batches=1500, kept=50)
+    trace.alloc(3 * GIB)  # which brings the native peak to about 3,260 MiB
+    command = ["replay", trace.save(cuda.folder / "phases.trace"), 1]
+    run = cuda.shimmed(command, {"GPUSIM_MEMORY": 24 * GIB}, POOL="arena", LIMIT="3500MiB")
+    assert run.device()["refusals"] == 0
+
+
 def test_a_finished_free_is_reused_before_fresh_space(gpu):
     run = gpu.shimmed(
         script(

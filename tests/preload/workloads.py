@@ -55,18 +55,23 @@ def growing_buffer(seed, steps=200):
     return trace
 
 
-def varying_batches(seed, layers=8, batches=150):
-    """Inference, where every activation's size follows a batch size from 1 to 128."""
+def varying_batches(seed, layers=8, batches=150, kept=0):
+    """Inference, where every activation's size follows a batch size from 1 to 128.
+
+    After every `kept` batches, a small result stays allocated.
+    """
     rng, trace = random.Random(seed), Trace()
     per_sample = [rng.randrange(16 * KIB, 512 * KIB) for _ in range(layers)]
     for _ in range(layers):
         trace.alloc(rng.randrange(MIB, 32 * MIB))
-    for _ in range(batches):
+    for number in range(1, batches + 1):
         batch = rng.randint(1, 128)
         value = trace.alloc(batch * 150 * KIB)
         for size in per_sample:
             hidden, output = trace.alloc(4 * batch * size), trace.alloc(batch * size)
             trace.free(value, hidden)
             value = output
+        if kept and number % kept == 0:
+            trace.alloc(batch * 16 * KIB)
         trace.free(value)
     return trace
