@@ -3,8 +3,9 @@
 //
 // Each capacity has a bin, and the bins are grouped in size classes, 32 to each doubling. A bitmap
 // says which classes may have a block, so the best fit takes a scan of that and a walk of one
-// class. Most classes have one bin. None can have many: a small class spans few sizes, and few
-// blocks of a large one fit in a device.
+// class. Most classes have one bin. A small class spans few sizes and few blocks of a large one fit
+// in a device, so the longest walk is some thousand bins, if the device is full of nearly equal
+// sizes.
 #pragma once
 
 #include <algorithm>
@@ -19,7 +20,7 @@ namespace vramshim {
 struct Bin {
   size_t size = 0;
   BlockList<&Block::in_bin> blocks;
-  // Those whose fence is one event over the whole context, oldest first.
+  // Those whose fence is one event over the whole context.
   BlockList<&Block::in_bin> pending;
   Bin* next = nullptr;      // in its class, by size
   uint32_t users = 0;       // the blocks that point to it, live ones too
@@ -32,7 +33,7 @@ struct Bin {
     *word |= bit;
   }
   [[gnu::always_inline]] void add_pending(Block& block) {
-    pending.push_back(block);
+    pending.push_front(block);
     *word |= bit;
   }
 };

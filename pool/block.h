@@ -63,6 +63,8 @@ struct Block : Allocation {
   bool counts_as_live() const { return state <= State::freeing; }
   bool is_pending() const { return state >= State::on_stream; }
   bool is_cached() const { return state >= State::idle; }
+  // For a deferred one. Such an event covers every earlier free in that context too.
+  bool is_behind_context_event() const { return in_bin.is_linked(); }
   // Whether its address is certain to be its own.
   bool is_held() const { return state <= State::claimed || is_cached(); }
 };

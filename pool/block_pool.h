@@ -39,16 +39,10 @@ struct BlockPool {
   // bins but `unsized`. Beside other bins, that one is never searched.
   std::unique_ptr<Bins> idle;
   Bin unsized;
-  // An event over the whole context covers every earlier free too. So the blocks in the bins'
-  // pending lists are done up to this serial.
-  uint64_t done_through = 0;
-  bool keeps_up = true;  // the device does: the event last asked about was the newest, and was done
+  uint64_t done_through = 0;  // the bins' pending blocks are done up to this serial
+  bool keeps_up = true;       // whether the last of their events to be asked about was done
 
   BlockPool() { unsized.size = 1; }
-  // For a deferred block: whether it is in the pending list of one of these bins.
-  bool has_pending(const Block& block) const {
-    return block.block_pool == this && block.in_bin.is_linked();
-  }
   bool is_done(const Block& pending) const { return pending.serial <= done_through; }
   Bin& bin_for(size_t capacity) { return idle != nullptr ? idle->open(capacity) : unsized; }
 

@@ -195,7 +195,8 @@ void collect_thoroughly(Pool& pool, PoolLock& lock) {
 Status await_pending(Pool& pool, PoolLock& lock, std::optional<Stall>& stall) {
   Context* stuck = nullptr;
   for (ThreadCache* cache : pool.caches()) {
-    cache->free_lists.for_each_queue([&](const BlockQueue& queue) {
+    cache->free_lists.for_each_queue([&](BlockQueue& queue) {
+      queue.front().fence.fill_in();  // no wait would help one that cannot be
       if (stuck == nullptr) stuck = queue.front().fence.stuck_on();
     });
   }

@@ -53,7 +53,8 @@ class FastPath {
   static constexpr uint8_t keep_from_cache = uncached | exported | annotated | profiled;
 
  public:
-  // `kind` is Kind::device or Kind::stream_ordered. `frees_wait` only says which way to expect.
+  // `kind` is Kind::device or Kind::stream_ordered. Without `frees_wait` it is quicker to reuse
+  // pending blocks, and slower for idle ones.
   template <Kind kind, bool frees_wait = true, class Pointer>
   [[gnu::always_inline]] static Status allocate(const CacheRef& ref, size_t bytes, StreamId stream,
                                                 Pointer& output) UNDER_NO_LOCK {
@@ -68,7 +69,7 @@ class FastPath {
     if (exact.size != capacity || (cache.detours & stop_reuse) != 0) [[unlikely]] {
       return search<kind>(ref, bytes, stream, output);
     }
-    if (!frees_wait && has_none(exact.blocks) && !has_none(exact.pending)) [[likely]] {
+    if (!frees_wait && !has_none(exact.pending)) [[likely]] {
       return reuse_pending<kind>(ref, exact, bytes, stream, output);
     }
     if (has_none(exact.blocks)) [[unlikely]] {
@@ -194,6 +195,8 @@ class FastPath {
     home.events.clear(block.fence);
   }
 
+  // The last block freed comes first, even if that takes a query. Else a light loop would go round
+  // all the blocks of an earlier burst, and none would ever decay.
   template <Kind kind, class Pointer>
   [[gnu::always_inline]] static Status reuse_pending(const CacheRef& ref, Bin& exact, size_t bytes,
                                                      StreamId stream, Pointer& output)
@@ -202,10 +205,10 @@ class FastPath {
     BlockPool& home = *ref.block_pool;
     if (!home.is_done(exact.pending.front())) {
       const size_t capacity = exact.size;
-      query(cache, home, exact.pending.front());
+      query_newest(cache, home);
       if (exact.size != capacity || has_none(exact.pending) || !home.is_done(exact.pending.front()))
           [[unlikely]] {
-        return search<kind, false>(ref, bytes, stream, output);
+        return refill<kind, false>(ref, bytes, stream, output);
       }
     }
     Block& block = exact.pending.front();
@@ -214,7 +217,7 @@ class FastPath {
     return unlock_and_check_quotas(cache, cache.hand_out(block, kind, bytes, stream));
   }
 
-  // For the best fit. Unless it `may_query`, a pending block must be known to be done.
+  // For the best fit, in the same order.
   template <Kind kind, bool may_query = true, class Pointer>
   [[gnu::noinline]] static Status search(const CacheRef& ref, size_t bytes, StreamId stream,
                                          Pointer& output) RELEASE(cache_lock) {
@@ -223,14 +226,11 @@ class FastPath {
     BlockPool& home = *ref.block_pool;
     const size_t rounded = cache.rounding.up(bytes);
     const size_t most = largest_fit(rounded, cache.spare_slack());
-    const auto will_do = [&](const Bin& bin) {
-      return may_query || !has_none(bin.blocks) || home.is_done(bin.pending.front());
-    };
     const auto best_in = [&](Bins& bins) __attribute__((always_inline)) -> Block* {
-      Bin* bin = bins.smallest_from(bytes, will_do);
+      Bin* bin = bins.smallest_from(bytes, [](const Bin&) { return true; });
       if (bin == nullptr) return nullptr;
       bins.recent(bin->size) = bin;
-      Block& first = has_none(bin->blocks) ? bin->pending.front() : bin->blocks.front();
+      Block& first = has_none(bin->pending) ? bin->blocks.front() : bin->pending.front();
       return first.size <= most ? &first : nullptr;
     };
     Block* block = nullptr;
@@ -239,8 +239,9 @@ class FastPath {
     }
     if (block == nullptr) block = best_in(*ref.bins);
     if (block == nullptr) return refill<kind, may_query>(ref, bytes, stream, output);
-    if (may_query && block->state == State::deferred && !home.is_done(*block)) {
-      query(cache, home, *block);
+    if (block->state == State::deferred && !home.is_done(*block)) {
+      if (!may_query) return refill<kind, false>(ref, bytes, stream, output);
+      query_newest(cache, home);
       return search<kind, false>(ref, bytes, stream, output);
     }
     FreeLists::unlink_reusable(*block);
@@ -251,21 +252,22 @@ class FastPath {
     return unlock_and_check_quotas(cache, cache.hand_out(*block, kind, bytes, stream));
   }
 
-  // One query may save the backend from polling each pending block.
+  // The backend polls the pending blocks one by one, so those known to be done go idle first.
   template <Kind kind, bool may_query, class Pointer>
   [[gnu::noinline]] static Status refill(const CacheRef& ref, size_t bytes, StreamId stream,
                                          Pointer& output) RELEASE(cache_lock) {
     ThreadCache& cache = *ref.cache;
     BlockPool& home = *ref.block_pool;
     BlockQueue& deferred = cache.free_lists.deferred;
-    if (may_query && !has_none(deferred) && home.has_pending(deferred.back()))
-      query(cache, home, deferred.back());
-    while (!has_none(deferred) && home.has_pending(deferred.front()) &&
-           home.is_done(deferred.front())) {
+    if (may_query && !has_none(deferred) && !home.is_done(deferred.back()))
+      query_newest(cache, home);
+    while (!has_none(deferred) && deferred.front().is_behind_context_event() &&
+           deferred.front().block_pool == &home && home.is_done(deferred.front())) {
       Block& block = deferred.front();
       take_pending(cache, home, block);
       cache.free_lists.add_idle(block);
     }
+    if ((cache.detours & stop_reuse) != 0) return decline(cache);
     cache.unlock();
     return Api::guarded(declined, [&] {
       const auto never_asked = [](size_t, AllocResult&) { return not_supported; };
@@ -277,19 +279,18 @@ class FastPath {
     });
   }
 
-  // Tries to learn that a block in a bin's pending list is done, with the lock let go. While the
-  // device keeps up it asks about the newest free, which answers for all.
-  [[gnu::always_inline]] static void query(ThreadCache& cache, BlockPool& home,
-                                           const Block& block) UNDER_CACHE_LOCK {
+  // Asks whether the last free is done, which would answer for all. It lets go of the lock
+  // meanwhile.
+  [[gnu::always_inline]] static void query_newest(ThreadCache& cache,
+                                                  BlockPool& home) UNDER_CACHE_LOCK {
     const Block& newest = cache.free_lists.deferred.back();
-    const bool is_newest = &newest == &block || (home.keeps_up && home.has_pending(newest));
-    const Block& asked = is_newest ? newest : block;
-    if (!home.events.is_lender_of(asked.fence)) return;
-    const Event& event = *asked.fence.first();
+    if (!home.keeps_up || !newest.is_behind_context_event() ||
+        !home.events.is_lender_of(newest.fence))
+      return;
+    const Event& event = *newest.fence.first();
     void* handle = event.handle;
     const uint32_t uses = event.uses;
-    const uint64_t serial = asked.serial;
-    home.keeps_up = is_newest;
+    const uint64_t serial = newest.serial;
     const auto call = [&]() __attribute__((always_inline)) { return Api::query(handle); };
     if (call_unlocked(cache, cache.driver_calls, call, [] {}) != success) {
       home.keeps_up = false;

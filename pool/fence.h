@@ -32,8 +32,8 @@ class Fence {
   // Covers all the context's work so far with no driver call. Polling turns it into events.
   void add_mark(Context& context);
 
-  // For a free that has no host memory for an event. It stands for all the work of all the vendor's
-  // contexts, and `fill_in` must turn it into marks before it is polled.
+  // For a free that has no host memory for an event, and cannot wait. It stands for all the work of
+  // all the vendor's contexts, and `fill_in` must turn it into marks before it is polled.
   static Fence placeholder(Context& context) { return Fence(&context.placeholder_); }
   void fill_in();
 
@@ -63,6 +63,7 @@ class Fence {
   };
 
   const Event* first() const { return first_; }
+  const LentEvents* lender() const { return is_empty() ? nullptr : first_->lender; }
 
   // After a poll: the context that only a wait can show to be done, if that is what holds it up.
   Context* stuck_on() const;
@@ -100,9 +101,7 @@ class LentEvents {
     spare_.push(event);
   }
 
-  bool is_lender_of(const Fence& fence) const {
-    return !fence.is_empty() && fence.first_->lender == this;
-  }
+  bool is_lender_of(const Fence& fence) const { return fence.lender() == this; }
   [[gnu::always_inline]] void clear(Fence& fence) {
     is_lender_of(fence) ? restore(std::exchange(fence.first_, nullptr)) : fence.clear();
   }

@@ -21,9 +21,9 @@ class Free {
     try {
       return route();
     } catch (const std::bad_alloc&) {
-      // There was none for an event, which neither of these needs.
+      // There was none for an event, which none of these needs.
       if (!claim_.has(piece)) return by_driver();
-      if (pass_ && !is_on_stream() && !may_skip_wait()) owner_.wait();
+      if (wait_for_every_context()) return cache_behind({});
       return cache_pending(Fence::placeholder(owner_), State::deferred);
     }
   }
@@ -40,20 +40,21 @@ class Free {
       return by_driver();
 
     if (call_.is_idle) return cache_behind({});
-    if (is_on_stream()) return on_stream();
-    if (Fence fence; may_skip_wait() && fence_owner(fence) && cover_other_contexts(fence)) {
+    const bool is_ordered = claim_.kind == Kind::stream_ordered;
+    if (call_.stream != nullptr && (is_ordered || !quirks.every_free_waits)) return on_stream();
+    const bool may_skip_wait = (is_ordered && !quirks.every_free_waits) || !pool_.policy.free_waits;
+    if (Fence fence; may_skip_wait && fence_owner(fence) && cover_other_contexts(fence)) {
       return defer(std::move(fence));
     }
     return after_wait();
   }
 
-  bool is_on_stream() const {
-    return call_.stream != nullptr &&
-           (claim_.kind == Kind::stream_ordered || !owner_.quirks.every_free_waits);
-  }
-  bool may_skip_wait() const {
-    return (claim_.kind == Kind::stream_ordered && !owner_.quirks.every_free_waits) ||
-           !pool_.policy.free_waits;
+  bool wait_for_every_context() {
+    const auto wait = [](Context& context) { return context.wait() == success; };
+    if (!pass_ || !wait(owner_) || owner_.wait_may_end_early() || !owner_.all_others(wait))
+      return false;
+    uses_.clear();
+    return true;
   }
 
   bool fence_owner(Fence& fence) {

@@ -146,7 +146,11 @@ Block& ThreadCache::make_idle(Block& block) NO_THREAD_SAFETY_ANALYSIS {
 // others know of it, and they may take it.
 ThreadCache::Polled ThreadCache::poll(Block& block) {
   const State state = block.state;
-  block.fence.fill_in();
+  try {
+    block.fence.fill_in();
+  } catch (const std::bad_alloc&) {
+    return Polled::busy;
+  }
   for (bool may_record = true; !block.fence.is_empty();) {
     Fence::Poll step(block.fence);
     {
@@ -164,18 +168,20 @@ ThreadCache::Polled ThreadCache::poll(Block& block) {
 // It stops after `patience` blocks that are not done.
 void ThreadCache::poll_queue(BlockQueue& queue, size_t patience, bool makes_idle) {
   const uint64_t claims_before = claims;
-  const BlockPool* held_up = nullptr;  // its pending lists finish in the order of the queue
+  // The lender of an event over a whole context that was not done. Nor will its later ones be.
+  const LentEvents* held_up = nullptr;
   for (auto next = queue.begin(); next != queue.end() && patience > 0;) {
     Block& block = *next;
     // Another thread may be adding to the queue as fast as we take from it.
     if (block.bin != nullptr && block.serial > claims_before) return;
-    const bool is_in_order = block.state == State::deferred && block.block_pool->has_pending(block);
-    const Polled polled = is_in_order && block.block_pool == held_up ? Polled::busy : poll(block);
+    const bool is_in_order = block.state == State::deferred && block.is_behind_context_event();
+    const LentEvents* lender = is_in_order ? block.fence.lender() : nullptr;
+    const Polled polled = lender != nullptr && lender == held_up ? Polled::busy : poll(block);
     if (polled == Polled::gone) return;
+    if (is_in_order) block.block_pool->keeps_up = polled == Polled::done;
     ++next;
     if (polled == Polled::busy) {
-      if (is_in_order && block.block_pool->events.is_lender_of(block.fence))
-        held_up = block.block_pool;
+      if (is_in_order) held_up = block.fence.lender();
       --patience;
     } else if (makes_idle) {
       free_lists.remove(block);

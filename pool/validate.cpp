@@ -21,7 +21,7 @@ void check_block(Checks& check, Pool& pool, Block& block) UNDER_POOL_LOCK {
   check.that(block.size >= block.capacity(), "a block is charged for its capacity", at);
   check.that(
       block.in_bin.is_linked() == (block.state == State::idle || block.state == State::on_stream) ||
-          (block.state == State::deferred && block.bin != nullptr),
+          block.state == State::deferred,
       "just the blocks that may be reused are in a bin", at);
   const bool is_free_piece = block.has(piece) && block.cache == &pool.central;
   check.that((block.bin == nullptr) == (block.has(uncached) || is_free_piece),

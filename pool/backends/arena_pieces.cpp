@@ -82,6 +82,7 @@ size_t Arena::merge_cached(ThreadCache& cache, size_t size) {
     while (!queue.empty()) {
       Block& block = queue.front();
       of_that_size += block.size == size ? 1 : 0;
+      const bool is_in_order = block.is_behind_context_event();
       cache.free_lists.remove(block);
       central.adopt(block, *block.block_pool->in_central, nullptr);
       if (block.state == State::idle) {
@@ -91,6 +92,7 @@ size_t Arena::merge_cached(ThreadCache& cache, size_t size) {
         central.free_lists.add_on_stream(merged, merged.size);
       } else {
         central.free_lists.add_deferred(block);
+        if (is_in_order) block.block_pool->unsized.add_pending(block);
       }
     }
   };

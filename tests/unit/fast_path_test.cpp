@@ -1,5 +1,6 @@
 // What the fast path must decline, wait for and read, over the fake device.
 #include <future>
+#include <set>
 #include <thread>
 
 #include "base/override.h"
@@ -220,30 +221,47 @@ TEST_CASE("while the device keeps up, one query answers for every free so far") 
   CHECK(test.calls == 1);
 }
 
-TEST_CASE_METHOD(WithoutWaits, "while it lags, a hit takes the oldest block and makes one query") {
+TEST_CASE("while it lags, a hit asks about no more than one free that is not done") {
+  WithoutWaits test(GENERATE(PoolMode::blocks, PoolMode::arena));
   std::array<Address, 20> blocks{};
-  for (Address& base : blocks) base = allocate(Kind::device, MiB);
+  for (Address& base : blocks) base = test.allocate(Kind::device, MiB);
   for (const Address base : blocks) {
-    context.queued[0] += 100;
-    free(base);
+    test.context.queued[0] += 100;
+    test.free(base);
   }
-  CHECK(hit(MiB) == 0);
-  count_calls();
+  CHECK(test.hit(MiB) == 0);
+  test.count_calls();
   for (const Address base : std::span(blocks).first(10)) {
-    context.done[0] += 100;
-    CHECK(hit(MiB) == base);
+    test.context.done[0] += 100;
+    CHECK(test.hit(MiB) == base);
   }
-  CHECK(calls == 10);
-  pool.collect(true);
-  CHECK(calls == 11);
+  CHECK(test.calls == 20);
 
   // It catches up.
-  context.done = context.queued;
-  for (const Address base : std::span(blocks).subspan(10)) CHECK(hit(MiB) == base);
-  for (const Address base : blocks) free(base);
-  calls = 0;
-  for (const Address base : blocks) CHECK(hit(MiB) == base);
-  CHECK(calls == 1);
+  test.context.done = test.context.queued;
+  for (const Address base : std::span(blocks).first(10)) test.free(base);
+  for (Address& base : blocks) base = test.hit(MiB);
+  for (const Address base : blocks) test.free(base);
+  test.calls = 0;
+  for (size_t i = 0; i < blocks.size(); ++i) CHECK(test.hit(MiB) != 0);
+  CHECK(test.calls == 1);
+}
+
+TEST_CASE_METHOD(WithoutWaits, "a light loop leaves the other blocks of a burst to decay") {
+  const size_t wanted = GENERATE(as<size_t>{}, MiB, MiB - 4 * KiB);
+  const size_t lag = GENERATE(as<size_t>{}, 0, 2);
+  std::array<Address, 40> burst{};
+  for (Address& base : burst) base = allocate(Kind::device, MiB);
+  for (const Address base : burst) free(base);
+  std::set<Address> used;
+  for (size_t step = 0; step < 200; ++step) {
+    const Address base = *used.insert(hit(wanted)).first;
+    REQUIRE(base != 0);
+    context.queued[0] += 100;
+    free(base);
+    context.done[0] = minus_or_zero(context.queued[0], 100 * lag);
+  }
+  CHECK(used.size() == lag + 1);
 }
 
 TEST_CASE_METHOD(WithoutWaits, "a hit takes no block of over twice its size") {
@@ -290,7 +308,7 @@ TEST_CASE_METHOD(WithoutWaits,
   const Address elsewhere = allocate(Kind::device, 8 * MiB, 0, true);
   context.queued[0] += 100;
   free(base);
-  const size_t wanted = GENERATE(MiB, 32 * MiB);
+  const size_t wanted = GENERATE(as<size_t>{}, MiB, 32 * MiB);
   Address later = ordered;
   SECTION("on one stream") {
     REQUIRE(free_on_stream(ordered, 1) == success);
@@ -306,17 +324,26 @@ TEST_CASE_METHOD(WithoutWaits,
   CHECK(block_at(later).state == State::idle);
 }
 
-TEST_CASE_METHOD(WithArena, "a piece that is freed with no host memory waits for every context") {
+TEST_CASE_METHOD(WithArena,
+                 "with no host memory, a piece freed in a capture waits for every context") {
   const Address base = allocate(Kind::stream_ordered, MiB, 1);
   context.peer = &other;
   add_stream_use(look_up(addresses, base), other, fake::stream_at(2));
   other.queued[2] += 100;
   context.queued[0] += 1;
   const Stream stream = fake::stream_at(1);
-  REQUIRE(free_without_host_memory(base, {.stream = &stream}) == success);
+  CaptureGate::begin_capture();
+  const Status status = free_without_host_memory(base, {.stream = &stream});
+  CaptureGate::end_capture();
+  pool.renew_quotas();
+  REQUIRE(status == success);
   CHECK(context.done[0] == 0);
   CHECK_FALSE(block_at(base).fence.is_within(context));
   SECTION("when it is polled") { pool.collect(true); }
+  SECTION("when it is polled with no host memory") {
+    const Override none(host_memory::allocations_left, std::optional<size_t>(0));
+    pool.collect(true);
+  }
   SECTION("when the pool decays") { trim_without_waiting(pool, 0); }
   pool.collect(true);
   CHECK(block_at(base).is_pending());
@@ -325,12 +352,13 @@ TEST_CASE_METHOD(WithArena, "a piece that is freed with no host memory waits for
   CHECK(device.held == 0);
 }
 
-TEST_CASE_METHOD(WithArena, "a plain free of a piece still waits when host memory is out") {
-  const Address base = allocate(Kind::device, MiB);
-  context.needs_events_to_wait = true;
+TEST_CASE_METHOD(WithArena, "outside a capture its free waits, and it is idle if that is enough") {
+  const Address base = allocate(Kind::stream_ordered, MiB);
+  context.needs_events_to_wait = GENERATE(false, true);
   context.queued[0] += 100;
   CHECK(free_without_host_memory(base, {}) == success);
   CHECK(context.done == context.queued);
+  CHECK(block_at(base).is_pending() == context.needs_events_to_wait);
 }
 
 TEST_CASE_METHOD(WithArena, "two threads' pieces on one stream each keep their own fence") {
