@@ -127,7 +127,8 @@ class FastPath {
     ThreadCache& cache = *peek(block.cache);
     cache.lock();
     if (!is_plain(cache, block, address, Kind::stream_ordered, context) ||
-        (cache.detours & stop_reuse) != 0) [[unlikely]] {
+        (cache.detours & stop_reuse) != 0 || (block.stream != stream.id && cache.pool.is_decaying))
+        [[unlikely]] {
       return decline(cache);
     }
     const auto record = [&](Context& owner, void*& event) __attribute__((always_inline)) {

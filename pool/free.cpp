@@ -41,6 +41,11 @@ class Free {
 
     if (call_.is_idle) return cache_behind({});
     const bool is_ordered = claim_.kind == Kind::stream_ordered;
+    // An allocation polls only once it has no idle block. So a light loop would go round all the
+    // blocks of an earlier burst, and none would decay. A stream takes its own back at once.
+    if (pool_.is_decaying &&
+        !(is_ordered && call_.stream != nullptr && call_.stream->id == claim_.stream))
+      cache_.collect(false);
     if (call_.stream != nullptr && (is_ordered || !quirks.every_free_waits)) return on_stream();
     const bool may_skip_wait = (is_ordered && !quirks.every_free_waits) || !pool_.policy.free_waits;
     if (Fence fence; may_skip_wait && fence_owner(fence) && cover_other_contexts(fence)) {

@@ -86,6 +86,24 @@ def test_by_default_what_is_beyond_the_starting_allowance_goes_back(cuda, hip6, 
         assert not member.leave().messages
 
 
+@pytest.mark.parametrize(
+    ("allocation", "free", "knobs"),
+    [
+        ("alloc {} 8388608", "free-async {} s", {}),
+        ("alloc {} 8388608", "free {}", {"FREE": "async"}),
+        ("async {} 8388608 other", "free-async {} s", {"ASYNC": "pool"}),
+    ],
+    ids=["freed-on-a-stream", "freed-without-a-wait", "freed-on-another-stream"],
+)
+@on_both_vendors
+def test_a_light_loop_does_not_keep_all_the_blocks_of_a_burst(gpu, allocation, free, knobs):
+    burst = [step.format(f"b{n}") for step in (allocation, free) for n in range(20)]
+    loop = [allocation.format("b0"), free.format("b0"), "wait s", "sleep 3"] * 600
+    steps = script("stream s", "stream other", "driver start", *burst, *loop, "driver end")
+    run = gpu.shimmed(steps, DECAY="150ms", **knobs)
+    assert run["end.bytes"] - run["start.bytes"] <= 40 * MIB
+
+
 def test_blocks_in_use_stay_and_so_does_what_a_knob_asks_to_keep(cuda, group):
     def start(**knobs):
         return grow_the_allowance(group.start(cuda, **ALONE, **knobs))

@@ -145,6 +145,7 @@ class Model {
     Context& context = contexts_[one_in(4) ? 1 : 0];
     in_use_ = &context;
     began_in_capture_ = is_capturing_;
+    pool_.is_decaying = choice % 3 == 0;
     if (choice < 88) return allocate(context);
     if (choice < 172) return free();
     if (choice < 182) return void(context.done = context.queued);
