@@ -196,7 +196,7 @@ Status await_pending(Pool& pool, PoolLock& lock, std::optional<Stall>& stall) {
   Context* stuck = nullptr;
   for (ThreadCache* cache : pool.caches()) {
     cache->free_lists.for_each_queue([&](BlockQueue& queue) {
-      queue.front().fence.fill_in();  // no wait would help one that cannot be
+      queue.front().fence.fill_in();  // throws while host memory is out, or we would never stop
       if (stuck == nullptr) stuck = queue.front().fence.stuck_on();
     });
   }

@@ -53,8 +53,8 @@ class FastPath {
   static constexpr uint8_t keep_from_cache = uncached | exported | annotated | profiled;
 
  public:
-  // `kind` is Kind::device or Kind::stream_ordered. Without `frees_wait` it is quicker to reuse
-  // pending blocks, and slower for idle ones.
+  // `kind` is Kind::device or Kind::stream_ordered. Either value of `frees_wait` is safe in any
+  // mode: true favours idle blocks, and false pending ones.
   template <Kind kind, bool frees_wait = true, class Pointer>
   [[gnu::always_inline]] static Status allocate(const CacheRef& ref, size_t bytes, StreamId stream,
                                                 Pointer& output) UNDER_NO_LOCK {
@@ -269,6 +269,7 @@ class FastPath {
       cache.free_lists.add_idle(block);
     }
     if ((cache.detours & stop_reuse) != 0) return decline(cache);
+    home.keeps_up = true;  // unless the poll, which may not get as far as our blocks, says not
     cache.unlock();
     return Api::guarded(declined, [&] {
       const auto never_asked = [](size_t, AllocResult&) { return not_supported; };

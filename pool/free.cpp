@@ -21,7 +21,7 @@ class Free {
     try {
       return route();
     } catch (const std::bad_alloc&) {
-      // There was none for an event, which none of these needs.
+      // An event could not be made. These three ways need none.
       if (!claim_.has(piece)) return by_driver();
       if (wait_for_every_context()) return cache_behind({});
       return cache_pending(Fence::placeholder(owner_), State::deferred);
@@ -30,7 +30,10 @@ class Free {
 
  private:
   Status route() {
-    if (claim_.has(uncached | exported) || call_.wait_failed) return by_driver();
+    const bool is_ordered = claim_.kind == Kind::stream_ordered;
+    const bool is_for_driver = call_.wait_failed || (call_.must_keep_error && !is_ordered);
+    if (claim_.has(uncached | exported) || (is_for_driver && !claim_.has(piece)))
+      return by_driver();
     const Quirks& quirks = owner_.quirks;
     if (!quirks.any_free_takes_any_memory && call_.is_for_pinned != is_host_memory(claim_.kind)) {
       return as_bad_pointer();
@@ -40,12 +43,6 @@ class Free {
       return by_driver();
 
     if (call_.is_idle) return cache_behind({});
-    const bool is_ordered = claim_.kind == Kind::stream_ordered;
-    // An allocation polls only once it has no idle block. So a light loop would go round all the
-    // blocks of an earlier burst, and none would decay. A stream takes its own back at once.
-    if (pool_.is_decaying &&
-        !(is_ordered && call_.stream != nullptr && call_.stream->id == claim_.stream))
-      cache_.collect(false);
     if (call_.stream != nullptr && (is_ordered || !quirks.every_free_waits)) return on_stream();
     const bool may_skip_wait = (is_ordered && !quirks.every_free_waits) || !pool_.policy.free_waits;
     if (Fence fence; may_skip_wait && fence_owner(fence) && cover_other_contexts(fence)) {
@@ -81,6 +78,9 @@ class Free {
   }
 
   Status cache_pending(Fence fence, State state) {
+    const bool returns_to_its_stream = state == State::on_stream &&
+                                       claim_.kind == Kind::stream_ordered &&
+                                       call_.stream->id == claim_.stream;
     const bool has_surplus = take_back([&]() UNDER_CACHE_LOCK {
       if (state == State::on_stream)
         block_.stream = call_.stream->id;  // as the trace should show it
@@ -88,6 +88,9 @@ class Free {
       block_.fence = std::move(fence);
       state == State::on_stream ? cache_.free_lists.add_on_stream(block_, block_.bin->size)
                                 : cache_.free_lists.add_deferred(block_, state);
+      // An allocation polls only once it has no idle block. So a light loop would go round all the
+      // blocks of an earlier burst, and none would decay.
+      if (pool_.is_decaying && pass_ && !returns_to_its_stream) cache_.collect_queue_of(block_);
       return cache_.may_have_surplus();
     });
     if (has_surplus) pool_.renew_quotas();

@@ -11,8 +11,9 @@ using CallOn = FunctionRef<Status(Address)>;
 struct FreeCall {
   bool is_for_pinned = false;
   const Stream* stream = nullptr;
-  bool wait_failed = false;  // already, on the fast path
-  bool is_idle = false;      // the caller has seen the end of all work that used it
+  bool wait_failed = false;      // already, on the fast path
+  bool must_keep_error = false;  // the vendor's own free of plain memory would, and we cannot
+  bool is_idle = false;          // the caller has seen the end of all work that used it
 };
 
 // Each ends a claim on a live block, and neither fails for want of host memory. `address` is as the

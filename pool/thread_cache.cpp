@@ -208,6 +208,14 @@ void ThreadCache::collect(bool thorough) {
   poll_queue(free_lists.deferred, thorough ? unlimited : 8, true);
 }
 
+void ThreadCache::collect_queue_of(Block& pending) try {
+  poll_queue(pending.state == State::on_stream
+                 ? pending.block_pool->find_stream_cache(pending.stream)->in_order_freed
+                 : free_lists.deferred,
+             1, true);
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): a later free will collect
+}
+
 void ThreadCache::poll_stream(Context& context, StreamId stream) {
   const CacheLock held(*this);
   if (StreamCache* stream_cache = find_stream_cache(context, stream)) {

@@ -178,6 +178,8 @@ class alignas(cache_line) ThreadCache {
   Block& make_idle(Block& block) UNDER_CACHE_LOCK;
   // Makes idle the pending blocks whose fences are done. Unless `thorough`, it may overlook some.
   void collect(bool thorough) UNDER_NO_LOCK;
+  // The same, for the queue of one pending block. The caller has a pass, and the lock is let go.
+  void collect_queue_of(Block& pending) UNDER_CACHE_LOCK;
   // Empties the fences that are done, of the blocks freed on one stream, and leaves the blocks
   // there.
   void poll_stream(Context& context, StreamId stream) UNDER_NO_LOCK;

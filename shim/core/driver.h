@@ -22,6 +22,8 @@ class Driver {
   virtual OtherContexts pinned_free_rule() = 0;
   virtual bool wait_may_end_early() { return false; }
   virtual bool ordered_free_trusts_its_pointer() { return false; }
+  // Whether the last error is set, and a stream-ordered free of plain memory would leave it so.
+  virtual bool ordered_free_must_keep_an_error() { return false; }
   // Whether one more fence_all_streams, to make up for that, is worth what it costs.
   virtual bool can_afford_fence(const DeviceContext& /*context*/) { return true; }
   // Whether the context is known to be idle because it has never had a stream.

@@ -43,7 +43,7 @@ class Entry {
     if (block == nullptr || !may_free()) [[unlikely]] {
       return dispatch<real, free_async_slowly<real, per_thread, Handle>>(pointer, handle);
     }
-    return (peek(block->traits) & (uncached | profiled)) == 0
+    return peek(block->kind) == Kind::stream_ordered
                ? free_on_stream<Kind::stream_ordered, real, per_thread>(pointer, handle, *block)
                : free_on_stream<Kind::vendor_pool, real, per_thread>(pointer, handle, *block);
   }
@@ -269,7 +269,9 @@ class Entry {
           to_address(given) == unknown_address() && Api::vendor().ordered_free_trusts_its_pointer();
       return would_crash ? Api::real_free(given) : real(given, handle);
     };
-    return free_pointer(Api::vendor(), pointer, {.stream = &stream}, call);
+    const FreeCall how{.stream = &stream,
+                       .must_keep_error = Api::vendor().ordered_free_must_keep_an_error()};
+    return free_pointer(Api::vendor(), pointer, how, call);
   }
 
   static constinit inline thread_local Binding binding_;

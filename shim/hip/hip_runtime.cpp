@@ -98,6 +98,11 @@ OtherContexts HipRuntime::pinned_free_rule() {
   return version() < rocm_6_0 ? OtherContexts::awaited : OtherContexts::ignored;
 }
 
+// Any call of ours would clear it. The version was read when the first device was met.
+bool HipRuntime::ordered_free_must_keep_an_error() {
+  return version_ >= rocm_6_0 && version_ < rocm_7_0 && real_hipPeekAtLastError() != success;
+}
+
 // That runtime takes longer over a fence with each stream, and loses some 50 bytes of host memory
 // for each event. Its own free costs neither.
 bool HipRuntime::can_afford_fence(const DeviceContext& context) {

@@ -35,6 +35,7 @@ class HipRuntime final : public Vendor {
   // Before ROCm 5.3, a wait makes a stream forget work that another thread queued meanwhile.
   bool wait_may_end_early() override { return version() < rocm_5_3; }
   bool ordered_free_trusts_its_pointer() override { return version() < rocm_6_0; }
+  bool ordered_free_must_keep_an_error() override;
   bool can_afford_fence(const DeviceContext& context) override;
   bool has_never_run(const DeviceContext& context) override;
   DeviceContext* any_live_context(const Device& device) override;

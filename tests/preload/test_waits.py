@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import MIB, OK, steps
+from harness import MIB, OK, OUT_OF_MEMORY, steps
 
 LAUNCH_FAILED = 719
 
@@ -79,6 +79,21 @@ def test_after_a_failed_wait_the_block_goes_to_the_driver(cuda):
     run = cuda.same(script + ["driver end"])
     assert (run["end.frees"], run["end.bytes"]) == (1, 0)
     assert run.device()["reserved_bytes"] == 0
+
+
+def test_after_a_failed_wait_a_piece_does_not_take_its_chunk_to_the_driver(cuda):
+    script = steps(f"alloc a {MIB}", f"alloc b {MIB}", f"fail cuCtxSynchronize 1 {LAUNCH_FAILED}")
+    run = cuda.same([*script, "free a", "driver end", "free b"], POOL="arena")
+    assert run["end.frees"] == 0
+
+
+def test_an_ordered_free_of_plain_memory_leaves_hip_6s_last_error(hip6):
+    script = ["stream s", f"alloc a {MIB}", f"async b {MIB} s"]
+    for name in "ab":
+        script += [f"alloc huge {1 << 50}", f"free-async {name} s", f"last-error after-{name}"]
+    for knobs in ({}, {"ASYNC": "pool"}):
+        run = hip6.same(["ordering/ordering", *script], **knobs)
+        assert (run["after-a"], run["after-b"]) == (OUT_OF_MEMORY, OK)
 
 
 def test_a_free_on_a_failed_device_returns_the_drivers_error(cuda):

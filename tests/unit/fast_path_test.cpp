@@ -264,6 +264,39 @@ TEST_CASE_METHOD(WithoutWaits, "a light loop leaves the other blocks of a burst 
   CHECK(used.size() == lag + 1);
 }
 
+TEST_CASE_METHOD(WithoutWaits,
+                 "another context's backlog does not hide that the device has caught up") {
+  fake::Api::current = &other;
+  other.queued[0] += 1000;
+  std::array<Address, 10> stuck{};
+  for (Address& base : stuck) base = allocate(Kind::device, MiB, 0, true);
+  for (const Address base : stuck)
+    REQUIRE(fake::Fast::free(block_at(base), base, other.id) == success);
+  fake::Api::current = &context;
+  const Address base = allocate(Kind::device, MiB);
+  context.queued[0] += 100;
+  free(base);
+  REQUIRE(hit(MiB) == 0);
+  context.done = context.queued;
+  CHECK(hit(MiB) == base);
+}
+
+TEST_CASE_METHOD(OnFakeDevice, "while the pool decays, a free polls only its own stream") {
+  const std::array blocks{allocate(Kind::device, MiB), allocate(Kind::device, MiB),
+                          allocate(Kind::device, MiB)};
+  const auto free_on = [&](Address base, size_t index) {
+    const Stream stream = fake::stream_at(index);
+    REQUIRE(free_claimed(claim(addresses, base, false), base, {.stream = &stream},
+                         [](Address) { return invalid_value; }) == success);
+  };
+  free_on(blocks[0], 1);
+  free_on(blocks[1], 2);
+  pool.is_decaying = true;
+  free_on(blocks[2], 2);
+  CHECK(block_at(blocks[0]).is_pending());
+  CHECK(block_at(blocks[1]).state == State::idle);
+}
+
 TEST_CASE_METHOD(WithoutWaits, "a hit takes no block of over twice its size") {
   const Address base = allocate(Kind::device, MiB);
   free(base);

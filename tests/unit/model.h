@@ -320,7 +320,8 @@ class Model {
           tries_fast_path ? free_fast(buffer, is_on_stream ? &stream : nullptr) : declined;
       if (fast != declined && fast != wait_failed) return ++fast_calls, fast;
       if (buffer.context->generation() != generation) return success;
-      return free_slowly(buffer, {.stream = is_on_stream ? &stream : nullptr});
+      return free_slowly(
+          buffer, {.stream = is_on_stream ? &stream : nullptr, .wait_failed = fast == wait_failed});
     });
     if (status == success || buffer.context->generation() != generation) return;
     expect(status == injected_failure, "a free needs no host memory");
