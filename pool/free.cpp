@@ -119,6 +119,7 @@ class Free {
 
   // The driver's free waits only for the block's own context.
   Status by_driver(std::optional<Miss> why = {}) {
+    INVARIANT(!claim_.has(piece));
     for (StreamUse& use : uses_) {
       if (pass_ && !use.has_ended()) use.context.wait();
     }
