@@ -2,6 +2,8 @@
 // takes the slow path, which binds the thread to its caches for next time.
 #pragma once
 
+#include "pool/fast_free.h"
+#include "pool/fast_hit.h"
 #include "pool/fast_pass.h"
 #include "shim/core/hook.h"
 #include "shim/core/interposer.h"
@@ -54,7 +56,7 @@ class Entry {
       return guarded_inside(no_memory, work);
     }
   };
-  using Fast = FastPath<Calls>;
+  struct Fast : FastHit<Calls>, FastFree<Calls> {};
   using Pass = FastPass<Api::rounding>;
 
   struct Route {

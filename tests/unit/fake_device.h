@@ -7,6 +7,8 @@
 #include <functional>
 #include <map>
 
+#include "pool/fast_free.h"
+#include "pool/fast_hit.h"
 #include "pool/fast_pass.h"
 #include "pool/sizing.h"
 #include "tests/unit/host_memory.h"
@@ -215,7 +217,7 @@ struct Api {
     return no_memory;
   }
 };
-using Fast = FastPath<Api>;
+struct Fast : FastHit<Api>, FastFree<Api> {};
 using Pass = FastPass<cuda_rounding>;
 
 }  // namespace vramshim::fake

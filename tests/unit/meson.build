@@ -7,6 +7,7 @@ unit_sources = files(
   'knobs_test.cpp',
   'lookup_test.cpp',
   'model_test.cpp',
+  'pending_test.cpp',
   'policy_file_test.cpp',
   'policy_test.cpp',
   'pool_test.cpp',
