@@ -1,4 +1,5 @@
 shim_sources = files('c_api.cpp', 'dlsym.cpp', 'library_start.cpp', 'sanitizers.cpp', 'variables.cpp')
+shim_sources += files('without_libm.cpp')
 shim_sources += files('profiling/pytorch.cpp', 'profiling/ranges.cpp')
 subdir('core')
 subdir('check')

@@ -23,7 +23,7 @@ def test_a_library_finds_a_newer_libgcc_by_its_run_path(tmp_path):
 def test_the_shim_needs_only_glibc():
     needed = re.findall(r"NEEDED.*\[(.*)\.so", execute(["readelf", "-d", SHIM]).out)
     assert "libc" in needed
-    assert [name for name in needed if not re.match(r"ld-|lib(c|m|dl|pthread|rt)$", name)] == []
+    assert [name for name in needed if not re.match(r"ld-|lib(c|dl|pthread|rt)$", name)] == []
 
 
 @pytest.mark.parametrize(

@@ -116,10 +116,21 @@ static void note_totals(void) {
   note_host();
 }
 
+// HIP makes its hardware queues as it needs them, and the simulator takes 1 MiB for each. One that
+// came late would look like a leak.
+static void use_many_streams_at_once(void) {
+  gpu_stream streams[8];
+  for (size_t i = 0; i < COUNT(streams); i++) streams[i] = must_create_stream();
+  for (size_t i = 0; i < COUNT(streams); i++) CHECK(gpu_stream_destroy(streams[i]));
+}
+
 int main(int argc, char** argv) {
   REQUIRE(argc == 3);
   const double duration = (double)number(argv[1]), start = seconds_now();
-  for (int device = 0; device < DEVICES; device++) start_device(device);
+  for (int device = 0; device < DEVICES; device++) {
+    start_device(device);
+    use_many_streams_at_once();
+  }
   for (int i = 0; i < WORKERS; i++) {
     workers[i] = (struct worker){.seed = number(argv[2]) * WORKERS + i, .device = i % DEVICES};
   }
