@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <malloc.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "common/scenario.h"
@@ -21,11 +22,22 @@ static size_t private_resident_bytes(void) {
   return (resident - shared) * (size_t)getpagesize();
 }
 
+static bool is_the_shims(const char* thread) {
+  char path[300], name[16] = "";
+  snprintf(path, sizeof path, "/proc/self/task/%s/comm", thread);
+  FILE* file = fopen(path, "re");  // it may have just ended
+  if (!file) return false;
+  const bool is_named = fgets(name, sizeof name, file) && strncmp(name, "vramshim", 8) == 0;
+  CHECK(fclose(file));
+  return is_named;
+}
+
+// Not the simulator's, which starts more whenever more streams are busy at once than ever before.
 static size_t thread_count(void) {
   size_t count = 0;
   DIR* folder = opendir("/proc/self/task");
   REQUIRE(folder);
-  for (const struct dirent* entry; (entry = readdir(folder));) count += entry->d_name[0] != '.';
+  for (const struct dirent* entry; (entry = readdir(folder));) count += is_the_shims(entry->d_name);
   CHECK(closedir(folder));
   return count;
 }
