@@ -55,7 +55,9 @@ constexpr bool is_known_by_handle(Kind kind) {
 // Reads a field without the lock that guards it. The value is only a hint.
 template <class Word>
 __attribute__((no_sanitize("thread"))) inline Word peek(const Word& field) {
-  return __atomic_load_n(&field, __ATOMIC_ACQUIRE);
+  Word value;
+  __atomic_load(&field, &value, __ATOMIC_ACQUIRE);
+  return value;
 }
 
 struct Allocation {
