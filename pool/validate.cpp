@@ -21,13 +21,13 @@ void check_block(Checks& check, Pool& pool, Block& block) UNDER_POOL_LOCK {
   check.that(block.size >= block.capacity(), "a block is charged for its capacity", at);
   check.that(
       block.in_bin.is_linked() == (block.state == State::idle || block.state == State::on_stream) ||
-          block.state == State::deferred,
+          (block.state == State::deferred && block.fence.is_within(*block.block_pool->context)),
       "just the blocks that may be reused are in a bin", at);
   const bool is_free_piece = block.has(piece) && block.cache == &pool.central;
   check.that((block.bin == nullptr) == (block.has(uncached) || is_free_piece),
              "just the blocks that a thread cache can keep have a bin", at);
   check.that(block.bin == nullptr || block.bin == &block.block_pool->unsized ||
-                 block.bin->size == block.capacity(),
+                 block.bin == &block.block_pool->idle->open(block.capacity()),
              "a block's bin is that of its capacity", at);
   check.that(block.in_queue.is_linked() ==
                  (block.is_pending() ||
