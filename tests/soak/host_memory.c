@@ -4,7 +4,6 @@
 #include <malloc.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "common/scenario.h"
 
@@ -13,31 +12,36 @@ static size_t heap_bytes(void) {
   return heap.uordblks + heap.hblkhd;
 }
 
-// Simulated device memory is shared memory, and so is left out.
+// What a simulator allocates is left out, since a long-lived block gets more and more of its pages
+// written. Both keep that memory out of core dumps, which smaps shows as "dd".
 static size_t private_resident_bytes(void) {
-  size_t resident = 0, shared = 0;
-  FILE* file = fopen("/proc/self/statm", "re");
-  REQUIRE(file && fscanf(file, "%*u %zu %zu", &resident, &shared) == 2);
+  size_t total_kib = 0, kib = 0;
+  FILE* file = fopen("/proc/self/smaps", "re");
+  REQUIRE(file);
+  for (char line[512]; fgets(line, sizeof line, file);) {
+    if (sscanf(line, "Anonymous: %zu", &kib) == 1) continue;
+    if (strncmp(line, "VmFlags:", 8) == 0 && !strstr(line, " dd")) total_kib += kib;
+  }
   CHECK(fclose(file));
-  return (resident - shared) * (size_t)getpagesize();
+  return total_kib << 10;
 }
 
-static bool is_the_shims(const char* thread) {
+// A simulator starts more threads whenever more streams are busy at once than ever before.
+static bool is_counted(const char* thread) {
   char path[300], name[16] = "";
   snprintf(path, sizeof path, "/proc/self/task/%s/comm", thread);
   FILE* file = fopen(path, "re");  // it may have just ended
   if (!file) return false;
-  const bool is_named = fgets(name, sizeof name, file) && strncmp(name, "vramshim", 8) == 0;
+  const bool is_other = fgets(name, sizeof name, file) && strcmp(name, "gpusim\n") != 0;
   CHECK(fclose(file));
-  return is_named;
+  return is_other;
 }
 
-// Not the simulator's, which starts more whenever more streams are busy at once than ever before.
 static size_t thread_count(void) {
   size_t count = 0;
   DIR* folder = opendir("/proc/self/task");
   REQUIRE(folder);
-  for (const struct dirent* entry; (entry = readdir(folder));) count += is_the_shims(entry->d_name);
+  for (const struct dirent* entry; (entry = readdir(folder));) count += is_counted(entry->d_name);
   CHECK(closedir(folder));
   return count;
 }

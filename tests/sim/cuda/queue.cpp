@@ -31,6 +31,7 @@ void drain(const std::shared_ptr<Stream>& stream) {
 }
 
 void* worker(void*) {
+  pthread_setname_np(pthread_self(), "gpusim");
   std::unique_lock lock(driver_lock);
   this_thread().is_worker = true;
   while (stream_ready.wait_for(lock, kWorkerPatience, [] { return !unattended.empty(); })) {

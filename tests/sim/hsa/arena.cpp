@@ -14,7 +14,9 @@ constexpr size_t kMostGuardedGaps = 4096;
 char* map_blank(char* start, size_t size, int protection) {
   const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (start ? MAP_FIXED : 0);
   void* mapped = mmap(start, size, protection, flags, -1, 0);
-  return mapped == MAP_FAILED ? nullptr : static_cast<char*>(mapped);
+  if (mapped == MAP_FAILED) return nullptr;
+  madvise(mapped, size, MADV_DONTDUMP);
+  return static_cast<char*>(mapped);
 }
 
 }  // namespace

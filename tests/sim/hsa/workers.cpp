@@ -28,6 +28,7 @@ Job take(std::deque<Job>& jobs) {
 }
 
 void* work(void* /*unused*/) {
+  pthread_setname_np(pthread_self(), "gpusim");
   auto& workers = forever<Workers>();
   for (;;) {
     if (sem_wait(&workers.posted) != 0) continue;
