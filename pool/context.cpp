@@ -37,9 +37,11 @@ Event* Context::take_event() {
   SpareEvents& spare = spare_events_[thread_slot()];
   spare.lock.lock();
   Event* event = spare.first;
-  if (event != nullptr) spare.first = event->next;
+  const bool is_usable = event != nullptr && event->recording != Recording::under_way;
+  if (is_usable) spare.first = event->next;
   spare.lock.unlock();
-  if (event == nullptr) event = new Event{.context = this, .home = &spare};
+  if (!is_usable) event = new Event{.context = this, .home = &spare};
+  event->recording.store(Recording::done, std::memory_order_relaxed);
   const uint32_t generation = generation_;
   if (std::exchange(event->generation, generation) != generation) event->handle = nullptr;
   return event;

@@ -52,6 +52,10 @@ struct StreamUseHook
     : boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
 };
 
+// The fast path records an event after it has cached the block, and with no lock. Meanwhile nobody
+// else may use the handle, even if the block is taken again and the event becomes a spare.
+enum class Recording : uint8_t { done, under_way, failed };
+
 // Events are reused and never freed.
 struct Event {
   Context* context = nullptr;
@@ -62,6 +66,7 @@ struct Event {
   uint64_t mark = 0;        // if not 0, nothing was recorded: it stands for all the context's work
   uint32_t generation = 0;  // of the context
   uint32_t uses = 0;
+  std::atomic<Recording> recording = Recording::done;
 };
 
 // One thread slot's, so that threads do not contend for them.

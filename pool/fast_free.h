@@ -43,24 +43,39 @@ class FastFree {
     return trim_after_wait(cache.pool, *waited_for);
   }
 
-  // `context` is the stream's.
+  // `context` is the stream's. It caches the block before it records the event, and so takes the
+  // lock only once. If the event fails, a poll turns it into a mark.
   [[gnu::always_inline]] static Status free_on_stream(Block& block, Address address,
                                                       ContextId context,
                                                       Stream stream) UNDER_NO_LOCK {
     ThreadCache& cache = *peek(block.cache);
     cache.lock();
     if (!is_plain(cache, block, address, Kind::stream_ordered, context) ||
-        (cache.detours & stop_reuse) != 0 || (block.stream != stream.id && cache.pool.is_decaying))
-        [[unlikely]] {
+        (cache.detours & stop_reuse) != 0 || cache.is_recording ||
+        (block.stream != stream.id && cache.pool.is_decaying)) [[unlikely]] {
       return decline(cache);
     }
-    const auto record = [&](Context& owner, void*& event) __attribute__((always_inline)) {
-      return Api::record(owner, event, stream.handle);
+    Event* event = block.block_pool->events.lend(*block.block_pool->context);
+    if (event == nullptr) return decline(cache);
+    const auto note = [&](Recording recording) __attribute__((always_inline)) {
+      event->recording.store(recording, std::memory_order_release);
+      cache.is_recording.store(recording == Recording::under_way, std::memory_order_release);
     };
-    if (!fence_and_take_back(cache, block, Kind::stream_ordered, record)) return decline(cache);
+    note(Recording::under_way);
+    cache.claim(block);
+    cache.take_back(block, Kind::stream_ordered);
+    LentEvents::attach(event, block.fence);
     block.stream = stream.id;
     cache.free_lists.add_on_stream(block, block.bin->size);
-    return unlock_and_check_quotas<Api>(cache, cache.may_have_surplus());
+    const bool has_surplus = cache.may_have_surplus();
+    cache.unlock();
+    const Status status = call_or_undo(
+        [&]() __attribute__((always_inline)) {
+          return Api::record(*event->context, event->handle, stream.handle);
+        },
+        [&]() __attribute__((always_inline)) { note(Recording::failed); });
+    note(status == success ? Recording::done : Recording::failed);
+    return has_surplus ? renew_quotas<Api>(cache.pool) : success;
   }
 
  private:
@@ -79,40 +94,31 @@ class FastFree {
       RELEASE(cache_lock) {
     return free_behind_fence(cache, block);
   }
+  // Lets go of the lock while it records. The block's context cannot end meanwhile. If the event
+  // fails, the block is live again, for the slow path to wait or to return the device's error.
   [[gnu::always_inline]] static Status free_behind_fence(ThreadCache& cache, Block& block)
       RELEASE(cache_lock) {
-    const auto record = [](Context& owner, void*& event) __attribute__((always_inline)) {
-      return Api::record_all(owner, event);
-    };
-    if (!fence_and_take_back(cache, block, Kind::device, record)) return decline(cache);
-    cache.free_lists.add_deferred(block);
-    block.bin->add_pending(block);
-    return unlock_and_check_quotas<Api>(cache, cache.may_have_surplus());
-  }
-
-  // Lets go of the lock while it records. The block's context cannot end meanwhile.
-  [[gnu::always_inline]] static bool fence_and_take_back(ThreadCache& cache, Block& block,
-                                                         Kind kind,
-                                                         const auto& record) UNDER_CACHE_LOCK {
     BlockPool& home = *block.block_pool;
     Event* event = home.events.lend(*home.context);
-    if (event == nullptr) return false;
+    if (event == nullptr) return decline(cache);
     const uint64_t serial = cache.claim(block);
     const auto undo = [&]() __attribute__((always_inline)) UNDER_CACHE_LOCK {
       home.events.restore(event);
       ThreadCache::unclaim(block, serial);
     };
     const auto call = [&]() __attribute__((always_inline)) {
-      return record(*event->context, event->handle);
+      return Api::record_all(*event->context, event->handle);
     };
     if (call_unlocked(cache, cache.driver_calls, call, undo) != success ||
         block.state != State::claimed) [[unlikely]] {
       undo();
-      return false;
+      return decline(cache);
     }
-    cache.take_back(block, kind);
+    cache.take_back(block, Kind::device);
     LentEvents::attach(event, block.fence);
-    return true;
+    cache.free_lists.add_deferred(block);
+    block.bin->add_pending(block);
+    return unlock_and_check_quotas<Api>(cache, cache.may_have_surplus());
   }
 };
 

@@ -50,15 +50,16 @@ bool Fence::poll() {
 Fence::Poll::~Poll() { Fence(in_its_place_).clear(); }
 
 void Fence::Poll::ask(bool& may_record) {
-  Context& context = *seen_.context;
+  Context& context = *event_->context;
   const auto use = context.lock.try_use();
   if (!use) return;
-  if (seen_.generation != context.generation_) {
+  if (generation_ != context.generation_) {
     answer_ = success;
-  } else if (seen_.mark == 0) {
-    answer_ = context.query_event(seen_.handle);
+  } else if (mark_ == 0) {
+    if (recording_ == Recording::under_way) return;
+    answer_ = recording_ == Recording::done ? context.query_event(handle_) : invalid_value;
   } else if (Fence recorded;
-             seen_.mark <= context.waited_marks_ ||
+             mark_ <= context.waited_marks_ ||
              (std::exchange(may_record, false) && context.fence_all_streams(recorded))) {
     answer_ = success;
     in_its_place_ = std::exchange(recorded.first_, nullptr);
@@ -72,7 +73,7 @@ bool Fence::Poll::apply(Fence& fence, LentEvents* lender) {
     fence.drop_first();
     fence.absorb(Fence(std::exchange(in_its_place_, nullptr)));
   } else if (answer_ != not_ready) {
-    event_->mark = ++seen_.context->marks_;
+    event_->mark = ++event_->context->marks_;
     event_->lender = nullptr;
   }
   return answer_ == success;
@@ -97,6 +98,7 @@ bool Fence::is_within(const Context& context) const {
 
 Event* LentEvents::add(Context& context) try {
   const ReentrancyGuard inside;  // the fast path comes here without one
+  if (!spare_.is_empty()) spare_.drop_first();
   Event* event = context.take_event();
   event->next = nullptr;
   event->lender = this;

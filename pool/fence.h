@@ -44,20 +44,24 @@ class Fence {
   // a lock guards can let go of the lock meanwhile.
   class Poll {
    public:
-    explicit Poll(const Fence& fence) : event_(fence.first_), seen_(*event_) {}
+    explicit Poll(const Fence& fence) : event_(fence.first_) {}
     Poll(const Poll&) = delete;
     ~Poll();
     // `may_record` is used up by turning a mark into events: those might always fail.
     void ask(bool& may_record) UNDER_NO_LOCK;
     bool is_about(const Fence& fence) const {
-      return fence.first_ == event_ && event_->uses == seen_.uses && event_->mark == seen_.mark;
+      return fence.first_ == event_ && event_->uses == uses_ && event_->mark == mark_;
     }
     // True if the fence has got further. An event that `lender` lent goes back to it.
     bool apply(Fence& fence, LentEvents* lender = nullptr);
 
    private:
     Event* event_;
-    const Event seen_;
+    const Recording recording_ = event_->recording;
+    void* const handle_ = recording_ == Recording::done ? event_->handle : nullptr;
+    const uint64_t mark_ = event_->mark;
+    const uint32_t generation_ = event_->generation;
+    const uint32_t uses_ = event_->uses;
     Status answer_ = not_ready;
     Event* in_its_place_ = nullptr;
   };
@@ -89,7 +93,7 @@ class LentEvents {
   // Null if host memory is out. It is then passed to `attach` or `restore`.
   [[gnu::always_inline]] Event* lend(Context& context) {
     Event* event = spare_.first_;
-    if (event == nullptr) [[unlikely]] {
+    if (event == nullptr || event->recording != Recording::done) [[unlikely]] {
       return add(context);
     }
     spare_.first_ = std::exchange(event->next, nullptr);

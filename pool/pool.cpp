@@ -103,9 +103,9 @@ void Pool::renew_quotas() { const PoolLock lock(*this); }
 
 bool Pool::renew_and_check_quiet() {
   const PoolLock lock(*this);
-  int calls = 0;
-  for (const ThreadCache* cache : caches()) calls += cache->waits + cache->driver_calls;
-  return calls == 0;
+  return std::ranges::none_of(caches(), [](const ThreadCache* cache) NO_THREAD_SAFETY_ANALYSIS {
+    return cache->waits > 0 || cache->is_in_driver();
+  });
 }
 
 // A free's wait may last for ever, and uses nothing of ours that ends with the context.
@@ -113,9 +113,7 @@ Pool::ContextEnding::ContextEnding(Pool& pool) : pool_(pool) {
   ++pool_.contexts_ending_;
   for (;; sleep_for(50 * microsecond)) {
     const PoolLock lock(pool_);
-    int calls = 0;
-    for (const ThreadCache* cache : pool_.caches()) calls += cache->driver_calls;
-    if (calls == 0) return;
+    if (std::ranges::none_of(pool_.caches(), &ThreadCache::is_in_driver)) return;
   }
 }
 

@@ -61,7 +61,8 @@ class alignas(cache_line) ThreadCache {
   // The fast path's calls that are in the driver. It takes no pass at the capture gate, and no use
   // of the context.
   int waits GUARDED_BY(cache_lock) = 0;
-  int driver_calls GUARDED_BY(cache_lock) = 0;  // all others
+  int driver_calls GUARDED_BY(cache_lock) = 0;  // all others, but for a free on a stream
+  std::atomic<bool> is_recording = false;       // for that one. Set under the lock
   Quotas quotas GUARDED_BY(cache_lock);
   size_t slack GUARDED_BY(cache_lock) = 0;  // in live blocks, beyond the device's own rounding
   uint64_t claims GUARDED_BY(cache_lock);
@@ -191,6 +192,7 @@ class alignas(cache_line) ThreadCache {
   size_t stream_ordered_live() const {
     return usage.kinds[static_cast<size_t>(Kind::stream_ordered)].live;
   }
+  bool is_in_driver() const UNDER_CACHE_LOCK { return driver_calls > 0 || is_recording; }
   size_t cached() const { return usage.idle + usage.held_back; }
   bool may_have_surplus() const UNDER_CACHE_LOCK { return cached() > quotas.cached; }
   size_t spare_slack() const UNDER_CACHE_LOCK { return minus_or_zero(quotas.slack, slack); }
