@@ -31,13 +31,7 @@ class FastHit {
       return search<kind>(ref, bytes, stream, output);
     }
     Block& block = exact.blocks.front();
-    FreeLists::unlink_reusable(block);
-    if (kind == Kind::stream_ordered && bins != ref.bins) {
-      cache.usage.held_back -= block.size;
-      ref.block_pool->events.clear(block.fence);
-    } else {
-      cache.usage.idle -= block.size;
-    }
+    take(cache, *ref.block_pool, block, kind == Kind::stream_ordered && bins != ref.bins);
     output = std::bit_cast<Pointer>(block.base);
     return unlock_and_check_quotas<Api>(cache, cache.hand_out(block, kind, bytes, stream));
   }
@@ -50,11 +44,11 @@ class FastHit {
     return (last | (last < rounding.small_limit ? rounding.small_step - 1 : cache.large_mask)) + 1;
   }
 
-  [[gnu::always_inline]] static void take_pending(ThreadCache& cache, BlockPool& home,
-                                                  Block& block) UNDER_CACHE_LOCK {
+  [[gnu::always_inline]] static void take(ThreadCache& cache, BlockPool& home, Block& block,
+                                          bool is_pending) UNDER_CACHE_LOCK {
     FreeLists::unlink_reusable(block);
-    cache.usage.held_back -= block.size;
-    home.events.clear(block.fence);
+    (is_pending ? cache.usage.held_back : cache.usage.idle) -= block.size;
+    if (is_pending) home.events.clear(block.fence);
   }
 
   // The last block freed comes first, even if that takes a query. Else a light loop would go round
@@ -74,7 +68,7 @@ class FastHit {
       }
     }
     Block& block = exact.pending.front();
-    take_pending(cache, home, block);
+    take(cache, home, block, true);
     output = std::bit_cast<Pointer>(block.base);
     return unlock_and_check_quotas<Api>(cache, cache.hand_out(block, kind, bytes, stream));
   }
@@ -106,9 +100,7 @@ class FastHit {
       query_newest(cache, home);
       return search<kind, false>(ref, bytes, stream, output);
     }
-    FreeLists::unlink_reusable(*block);
-    (block->state == State::idle ? cache.usage.idle : cache.usage.held_back) -= block->size;
-    home.events.clear(block->fence);
+    take(cache, home, *block, block->is_pending());
     cache.note_slack(*block, rounded);
     output = std::bit_cast<Pointer>(block->base);
     return unlock_and_check_quotas<Api>(cache, cache.hand_out(*block, kind, bytes, stream));
@@ -126,7 +118,7 @@ class FastHit {
     while (!has_none(deferred) && deferred.front().is_behind_context_event() &&
            deferred.front().block_pool == &home && home.is_done(deferred.front())) {
       Block& block = deferred.front();
-      take_pending(cache, home, block);
+      take(cache, home, block, true);
       cache.free_lists.add_idle(block);
     }
     if ((cache.detours & stop_reuse) != 0) return decline(cache);

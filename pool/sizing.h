@@ -22,12 +22,13 @@ struct Padded {
   uint8_t growth = 0;
 };
 
-// A request just above a cached block is taken for a buffer that grows. It gets a quarter extra;
-// if it outgrows that, a half; then as much again.
-inline Padded pad_growing_request(size_t bytes, size_t size_below, uint8_t growth_below,
-                                  size_t spare_slack, const Rounding& rounding) {
+// A request at most a quarter above a cached block is taken for a buffer that grows.
+constexpr size_t least_outgrown_by(size_t bytes) { return bytes - bytes / 5; }
+
+// Such a buffer gets a quarter extra; if it outgrows that, a half; then as much again.
+inline Padded pad_growing_request(size_t bytes, uint8_t growth_below, size_t spare_slack,
+                                  const Rounding& rounding) {
   const size_t rounded = rounding.up(bytes);
-  if (bytes > size_below + size_below / 4) return {rounded, 0};
   const auto growth = static_cast<uint8_t>(std::min(growth_below + 1, 3));
   const size_t wanted = rounding.up(bytes + (bytes >> (3 - growth)));
   const size_t most = rounding.down(rounded + std::min(rounded, spare_slack));

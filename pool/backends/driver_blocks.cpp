@@ -20,10 +20,10 @@ void DriverBlocks::pad(const Request& request, Plan& plan) {
   const size_t slack = pool_.spare_slack();
   Padded padded;
   const auto consider = [&](Bins& bins) {
-    const Block* below = bins.largest_in(request.bytes / 5 * 4, request.bytes);
+    const Block* below = bins.largest_in(least_outgrown_by(request.bytes), request.bytes);
     if (below == nullptr) return;
-    const Padded next = pad_growing_request(request.bytes, below->capacity(), below->growth, slack,
-                                            rounding.of_requests());
+    const Padded next =
+        pad_growing_request(request.bytes, below->growth, slack, rounding.of_requests());
     if (next.growth > padded.growth) padded = next;
   };
   BlockPool& block_pool =

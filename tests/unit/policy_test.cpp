@@ -33,13 +33,14 @@ TEST_CASE("the allowance grows only by a block that is missed at once") {
 
 TEST_CASE("a growing buffer is padded more each time, within the slack") {
   const auto padded = [](uint8_t growth, size_t slack) {
-    return pad_growing_request(128 * MiB, 120 * MiB, growth, slack, cuda_rounding).size;
+    return pad_growing_request(128 * MiB, growth, slack, cuda_rounding).size;
   };
   CHECK(padded(0, GiB) == 160 * MiB);
   CHECK(padded(1, GiB) == 192 * MiB);
   CHECK(padded(3, GiB) == 256 * MiB);
   CHECK(padded(3, 11 * MiB) == 138 * MiB);
-  CHECK(pad_growing_request(128 * MiB, 64 * MiB, 0, GiB, cuda_rounding).size == 128 * MiB);
+  CHECK(least_outgrown_by(160 * MiB) == 128 * MiB);
+  CHECK(least_outgrown_by(160 * MiB + 1) > 128 * MiB);
 }
 
 TEST_CASE("an array's size counts its levels and layers") {
