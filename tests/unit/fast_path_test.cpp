@@ -87,6 +87,16 @@ TEST_CASE_METHOD(OnFakeDevice, "the end of a context waits for the fast path's e
   ending.get();
 }
 
+TEST_CASE_METHOD(OnFakeDevice, "the start of a capture knows of a free that is in the driver") {
+  const Address plain = allocate(Kind::device, MiB);
+  const Address ordered = allocate(Kind::stream_ordered, MiB);
+  int calls_seen = 0;
+  device.on_call = [&](auto&, auto) { return calls_seen += !pool.renew_and_check_quiet(), true; };
+  REQUIRE(fake::Fast::free(block_at(plain), plain, context.id) == success);
+  REQUIRE(free_on_stream(ordered, 1) == success);
+  CHECK(calls_seen == 2);
+}
+
 TEST_CASE_METHOD(OnFakeDevice, "a thread that is cancelled in the driver leaves nothing behind") {
   const Address plain = allocate(Kind::device, MiB);
   const Address ordered = allocate(Kind::stream_ordered, MiB);
@@ -102,62 +112,6 @@ TEST_CASE_METHOD(OnFakeDevice, "a thread that is cancelled in the driver leaves 
   CHECK(!validate(pool));
   device.on_call = [](auto&, auto) { return true; };
   CHECK(release(pool) == MiB);  // the free on a stream had been made by then
-}
-
-// Its event is one that was recorded earlier and is done.
-struct FreeOnBusyStream : OnFakeDevice {
-  FreeOnBusyStream() {
-    REQUIRE(free_on_stream(allocate(Kind::stream_ordered, MiB, 1), 1) == success);
-    base = allocate(Kind::stream_ordered, MiB, 1);
-    context.queued[1] += 100;
-  }
-  void free_while(const std::function<bool()>& recording) {
-    device.on_call = [&, is_first = true](auto&, auto) mutable {
-      return !std::exchange(is_first, false) || recording();
-    };
-    REQUIRE(free_on_stream(base, 1) == success);
-    device.on_call = [](auto&, auto) { return true; };
-  }
-  Address base = 0;
-};
-
-TEST_CASE_METHOD(FreeOnBusyStream, "an event is not believed until it has been recorded") {
-  SECTION("while that is under way") {
-    free_while([&] { return pool.collect(true), true; });
-  }
-  SECTION("if that fails") {
-    free_while([] { return false; });
-  }
-  CHECK(allocate(Kind::stream_ordered, MiB, 2) != base);
-  context.done = context.queued;
-  CHECK(allocate(Kind::stream_ordered, MiB, 2) == base);
-}
-
-TEST_CASE_METHOD(FreeOnBusyStream, "an event that is being recorded serves no other free") {
-  const Address second = allocate(Kind::stream_ordered, 2 * MiB, 2);
-  free_while([&] {
-    const Event* event = block_at(base).fence.first();
-    REQUIRE(allocate(Kind::stream_ordered, MiB, 1) == base);
-    CHECK(free_on_stream(second, 2) == declined);
-    Fence lent;
-    LentEvents::attach(CacheRef(pool, pool.plain, context).block_pool->events.lend(context), lent);
-    CHECK(lent.first() != event);
-    Fence other_fence;
-    other_fence.add_stream(context, fake::stream_at(2).handle);
-    CHECK(other_fence.first() != event);
-    return true;
-  });
-}
-
-TEST_CASE_METHOD(FreeOnBusyStream, "an event that once failed is used again") {
-  free_while([] { return false; });
-  const auto pair = [&] {
-    REQUIRE(allocate(Kind::stream_ordered, MiB, 1) == base);
-    REQUIRE(free_on_stream(base, 1) == success);
-  };
-  const size_t before = host_memory::bytes_allocated;
-  for (int i = 0; i < 100; ++i) pair();
-  CHECK(host_memory::bytes_allocated == before);
 }
 
 TEST_CASE_METHOD(OnFakeDevice, "calls that fail take no host memory for good") {

@@ -11,6 +11,7 @@ unit_sources = files(
   'policy_file_test.cpp',
   'policy_test.cpp',
   'pool_test.cpp',
+  'recording_test.cpp',
   'trace_test.cpp',
 )
 if not catch.found()
