@@ -36,11 +36,12 @@ void Context::destroy_spare_events(FunctionRef<void(void*)> destroy) {
 Event* Context::take_event() {
   SpareEvents& spare = spare_events_[thread_slot()];
   spare.lock.lock();
-  Event* event = spare.first;
-  const bool is_usable = event != nullptr && event->recording != Recording::under_way;
-  if (is_usable) spare.first = event->next;
+  Event** link = &spare.first;
+  while (*link != nullptr && (*link)->recording == Recording::under_way) link = &(*link)->next;
+  Event* event = *link;
+  if (event != nullptr) *link = event->next;
   spare.lock.unlock();
-  if (!is_usable) event = new Event{.context = this, .home = &spare};
+  if (event == nullptr) event = new Event{.context = this, .home = &spare};
   event->recording.store(Recording::done, std::memory_order_relaxed);
   const uint32_t generation = generation_;
   if (std::exchange(event->generation, generation) != generation) event->handle = nullptr;

@@ -60,7 +60,7 @@ enum class Recording : uint8_t { done, under_way, failed };
 struct Event {
   Context* context = nullptr;
   SpareEvents* home = nullptr;
-  const LentEvents* lender = nullptr;  // only while it is a whole fence, and has been recorded
+  const LentEvents* lender = nullptr;  // only while it is a whole fence, and no mark
   void* handle = nullptr;
   Event* next = nullptr;
   uint64_t mark = 0;        // if not 0, nothing was recorded: it stands for all the context's work

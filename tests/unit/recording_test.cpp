@@ -1,4 +1,6 @@
 // A free on a stream records its event after it has cached the block. What others see meanwhile.
+#include <set>
+
 #include "tests/unit/on_fake_device.h"
 
 namespace {
@@ -66,6 +68,21 @@ TEST_CASE_METHOD(FreeOnBusyStream, "an event that is being recorded serves no ot
     CHECK(other_fence.first() != event);
     return true;
   });
+}
+
+TEST_CASE_METHOD(FreeOnBusyStream, "passing over such an event does not add one each time") {
+  LentEvents& events = CacheRef(pool, pool.plain, context).block_pool->events;
+  std::set<const Event*> seen;
+  for (int i = 0; i < 100; ++i) {
+    free_while([&] {
+      REQUIRE(allocate(Kind::stream_ordered, MiB, 1) == base);
+      Event* other_event = events.lend(context);
+      seen.insert(other_event);
+      events.restore(other_event);
+      return true;
+    });
+  }
+  CHECK(seen.size() <= 2);
 }
 
 TEST_CASE_METHOD(FreeOnBusyStream, "an event that once failed is used again") {
