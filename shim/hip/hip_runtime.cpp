@@ -238,6 +238,7 @@ bool HipRuntime::needs_event(void* stream) {
 
 bool HipRuntime::fence_all_streams(DeviceContext& context, Fence& fence) {
   const auto fence_one = [&](void* stream) {
+    if (is_invalidated(stream)) return false;  // no wait would ever release its events
     return !needs_event(stream) ||
            fence.add_event(context, [&](void*& event) { return record_event(event, stream); });
   };
@@ -261,7 +262,26 @@ Status HipRuntime::wait_for_stream(void* stream) {
   return quietly(real_hipStreamSynchronize, stream);
 }
 
-Status HipRuntime::query_stream(void* stream) { return quietly(real_hipStreamQuery, stream); }
+bool HipRuntime::is_invalidated(void* stream) {
+  if (!a_capture_has_failed || stream == nullptr) return false;
+  hipStreamCaptureStatus capture = hipStreamCaptureStatusNone;
+  quietly(real_hipStreamIsCapturing, stream, &capture);
+  return capture == hipStreamCaptureStatusInvalidated;
+}
+
+Status HipRuntime::query_stream(void* stream) {
+  if (!is_invalidated(stream)) return quietly(real_hipStreamQuery, stream);
+  // It still takes an event, which even an idle device needs a moment for.
+  void* event = nullptr;
+  Status status = record_event(event, stream);
+  if (status == success) status = query_event(event);
+  for (const Nanoseconds end = now() + 2 * millisecond; status == not_ready && now() < end;) {
+    sleep_for(20 * microsecond);
+    status = query_event(event);
+  }
+  if (event != nullptr) quietly(real_hipEventDestroy, event);
+  return status;
+}
 
 Status HipRuntime::query_event(void* event) {
   return relaxed([&] { return quietly(real_hipEventQuery, event); });

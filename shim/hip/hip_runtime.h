@@ -28,6 +28,9 @@ class HipRuntime final : public Vendor {
 
   int version();
   bool needs_event(void* stream);
+  // From ROCm 6 a stream stays so after its capture has failed, and refuses every query and wait.
+  bool is_invalidated(void* stream);
+  std::atomic<bool> a_capture_has_failed = false;
 
   std::optional<DeviceIdentity> describe(int device) override;
   const char* obstacle_to_spilling(int device) override;

@@ -17,8 +17,12 @@ bool ends_capture(Status status) {
 }
 
 Status end(auto& real, bool per_thread, void* stream, void* graph) {
-  return end_capture(
-      runtime(), Stream(stream, per_thread), [&] { return real(stream, graph); }, &ends_capture);
+  const auto call = [&] {
+    const Status status = real(stream, graph);
+    if (status != success) runtime().a_capture_has_failed = true;
+    return status;
+  };
+  return end_capture(runtime(), Stream(stream, per_thread), call, &ends_capture);
 }
 
 Status note_stream(Status status, void* const* stream, unsigned flags) {
@@ -82,7 +86,8 @@ Status hook_hipStreamDestroy(void* stream) {
   return destroy_stream(runtime(), ending, [&] {
     // ROCm 6.3 leaks the events that were recorded since the stream's last wait, and other threads'
     // frees may have recorded some. The destruction would wait anyway.
-    if (!process::knobs().free_waits && !ending.is_of_current_context()) {
+    if (!process::knobs().free_waits && !ending.is_of_current_context() &&
+        !runtime().is_invalidated(stream)) {
       if (const CaptureGate::Pass pass; pass) runtime().wait_for_stream(stream);
     }
     return real_hipStreamDestroy(stream);

@@ -58,3 +58,30 @@ def test_no_hip_call_of_ours_breaks_a_capture_whenever_it_begins(hip6, knobs):
         assert run[f"{operation}.moments"] > 0, operation
         assert run[f"{operation}.broken"] == 0, operation
     assert run["control.broken"] > 0
+
+
+def after_failed_capture(*script):
+    """From ROCm 6 the stream stays invalidated, and refuses every query and wait."""
+    start = ["stream s", f"alloc a {64 * MIB}", "hold s", "fail-capture s", "last-error read"]
+    return ["ordering/ordering", *start, *script]
+
+
+def test_idle_memory_goes_back_beside_a_stream_whose_capture_failed(hip6):
+    script = ["let-go s", "free a", "driver cached", "sleep 1000", "driver end"]
+    run = hip6.shimmed(after_failed_capture(*script), DECAY="100ms")
+    assert run["s.capture"] != OK
+    assert run["cached.bytes"] - run["end.bytes"] == 64 * MIB
+
+
+def test_but_not_while_that_stream_has_work_left(hip6):
+    before = ["stream s", f"alloc a {64 * MIB}", "free a", "hold s", "fail-capture s"]
+    script = [*before, "driver cached", "sleep 600"]
+    run = hip6.shimmed(["ordering/ordering", *script, "driver end", "let-go s"], DECAY="200ms")
+    assert run["end.bytes"] == run["cached.bytes"]
+
+
+@pytest.mark.parametrize("pool", ["blocks", "arena"])
+@pytest.mark.parametrize("step", ["free a", "destroy s"])
+def test_that_stream_does_not_change_the_last_error(hip6, pool, step):
+    command = after_failed_capture("let-go s", f"alloc huge {1 << 50}", step, "last-error error")
+    assert hip6.same(command, FREE="async", POOL=pool)["s.capture"] != OK

@@ -93,7 +93,8 @@ def test_an_ordered_free_of_plain_memory_leaves_hip_6s_last_error(hip6):
         script += [f"alloc huge {1 << 50}", f"free-async {name} s", f"last-error after-{name}"]
     for knobs in ({}, {"ASYNC": "pool"}):
         run = hip6.same(["ordering/ordering", *script], **knobs)
-        assert (run["after-a"], run["after-b"]) == (OUT_OF_MEMORY, OK)
+        assert run["after-a"] == OUT_OF_MEMORY
+        assert (run["after-b"] == OK) == (hip6.name == "hip6")  # from 7 no success clears it
 
 
 def test_a_free_on_a_failed_device_returns_the_drivers_error(cuda):

@@ -25,6 +25,12 @@ static void capture(char** word) {
   CHECK(gpu_capture_begin(handle_of(word[0]), word[1] ? number(word[1]) : GPU_CAPTURE_GLOBAL));
 }
 
+static void fail_capture(char** word) {
+  CHECK(gpu_capture_begin(handle_of(word[0]), GPU_CAPTURE_GLOBAL));
+  gpu_stream_wait(handle_of(word[0]));
+  say(gpu_capture_end(handle_of(word[0])), "%s.capture", word[0]);
+}
+
 static void graph(char** word) {
   CHECK(gpu_graph_finish(&named(word[0])->handle, handle_of(word[1])));
 }
@@ -48,5 +54,6 @@ const struct scenario stream_steps[] = {
     {"capture", capture},  // STREAM [MODE]
     {"graph", graph},      // NAME STREAM: end the capture
     {"launch", launch},    // GRAPH STREAM [LABEL]: with a label it may fail
+    {"fail-capture", fail_capture},  // STREAM: begin one, invalidate it and end it
     {NULL, NULL},
 };
