@@ -79,6 +79,7 @@ endian = 'little'
 END
   # Debian has no HIP runtime for aarch64. The tests left out preload into this machine's programs.
   local pytest_options=(-p under_qemu) more_unwanted='true or bash or python or any_file_name or namespace'
+  more_unwanted+=' or second_library'
   PYTHONPATH=scripts/release QEMU_LD_PREFIX=/usr/aarch64-linux-gnu \
     build_and_test aarch64 cuda --cross-file="$work/aarch64.ini" -Dhip=disabled
   compile_in "$work/aarch64" vramshim

@@ -70,6 +70,9 @@ void step_allocate(void) {
   struct stream* stream = kind == ORDERED ? stream_to_allocate_on() : NULL;
   if (!block || (kind == ORDERED && !stream)) return;
   if (model.avoids[PLACEMENT] && (kind == MANAGED || kind == ARRAY)) return;
+  // ROCm 7 may refuse this during a capture, but it is not asked for what spills.
+  if (model.avoids[PLACEMENT] && kind == ORDERED && model.vendor.is_hip7 && capture_is_open())
+    return;
 
   void* pointer = kind == REGISTERED ? to_register[block - model.blocks] : (void*)UNTOUCHED;
   size_t pitch = UNTOUCHED;

@@ -33,14 +33,14 @@ static void destroy(struct stream* stream) {
     wait_for_device(stream->device);
     CHECK(CALL(vendor_trim_pool(stream->device), "trim-pool"));
   }
-  stream->exists = stream->is_capturing = false;
+  stream->exists = stream->is_capturing = stream->is_left_invalidated = false;
   CALL(gpu_stream_destroy(stream->handle), "destroy-stream %s", stream_name(stream));
 }
 
 void step_create_or_destroy_stream(void) {
   struct stream* stream = any_created_stream();
   forget_stale_blocks();
-  if (stream->exists) {
+  if (stream->exists || stream->is_left_invalidated) {
     if (one_in(4)) destroy(stream);
     return;
   }
@@ -55,7 +55,8 @@ void destroy_streams(void) {
   for (int device = 0; device < model.vendor.devices; ++device) {
     wait_for_device(device);
     for (int i = FIRST_CREATED; i < STREAMS; ++i) {
-      if (model.streams[device][i].exists) destroy(&model.streams[device][i]);
+      struct stream* stream = &model.streams[device][i];
+      if (stream->exists || stream->is_left_invalidated) destroy(stream);
     }
   }
 }
@@ -95,9 +96,12 @@ static void end_capture(struct stream* stream) {
   if (code == GPU_OK && status == 0) return;
   if (ended == WRONG_THREAD) {
     stream->is_capturing = true;
-  } else {
-    destroy(stream);  // HIP cannot use a stream again once its capture has been invalidated
+    return;
   }
+  // HIP cannot use a stream again once its capture has been invalidated.
+  if (!model.leaves_invalidated_streams || !settle_blocks_on(stream)) return destroy(stream);
+  stream->exists = false;
+  stream->is_left_invalidated = true;
 }
 
 void step_end_captures(void) {
@@ -135,6 +139,7 @@ void step_reset(void) {
   if (model.vendor.is_hip5) CHECK(CALL(vendor_trim_pool(device), "trim-pool"));
   for (int i = 0; i < STREAMS; ++i) {
     struct stream* stream = &model.streams[device][i];
+    if (stream->is_left_invalidated) destroy(stream);
     stream->is_capturing = false;
     // HIP goes on using a thread's destroyed stream.
     if (i >= FIRST_CREATED || (model.vendor.is_hip && i != DEFAULT_STREAM)) stream->exists = false;

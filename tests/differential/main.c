@@ -106,6 +106,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   seed_choices(number(argv[1]));
+  model.leaves_invalidated_streams = number(argv[1]) % 2 == 1;
   wanted_calls = (long)number(argv[2]);
   start_model();
   printf("seed %s", argv[1]);

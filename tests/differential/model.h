@@ -32,6 +32,7 @@ struct stream {
   gpu_stream handle;
   int device, index;
   bool exists, is_capturing;
+  bool is_left_invalidated;  // no longer used, but not yet destroyed
   int capturing_thread;
   struct delay {
     struct gpu_work work;
@@ -54,6 +55,7 @@ struct block {
 struct model {
   struct vendor vendor;
   bool avoids[TOPICS];
+  bool leaves_invalidated_streams;
   size_t device_bytes;
   long calls;
   int thread;
