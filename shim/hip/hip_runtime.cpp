@@ -238,7 +238,8 @@ bool HipRuntime::needs_event(void* stream) {
 
 bool HipRuntime::fence_all_streams(DeviceContext& context, Fence& fence) {
   const auto fence_one = [&](void* stream) {
-    if (is_invalidated(stream)) return false;  // no wait would ever release its events
+    // An event there would be captured, or be kept for a wait that never comes.
+    if (capture_left_on(stream) != hipStreamCaptureStatusNone) return false;
     return !needs_event(stream) ||
            fence.add_event(context, [&](void*& event) { return record_event(event, stream); });
   };
@@ -262,15 +263,17 @@ Status HipRuntime::wait_for_stream(void* stream) {
   return quietly(real_hipStreamSynchronize, stream);
 }
 
-bool HipRuntime::is_invalidated(void* stream) {
-  if (!a_capture_has_failed || stream == nullptr) return false;
+hipStreamCaptureStatus HipRuntime::capture_left_on(void* stream) {
   hipStreamCaptureStatus capture = hipStreamCaptureStatusNone;
-  quietly(real_hipStreamIsCapturing, stream, &capture);
-  return capture == hipStreamCaptureStatusInvalidated;
+  if (a_capture_has_failed && stream != nullptr)
+    quietly(real_hipStreamIsCapturing, stream, &capture);
+  return capture;
 }
 
+// A query turns a capture that was left active into an invalidated one, so the next has an answer.
 Status HipRuntime::query_stream(void* stream) {
-  if (!is_invalidated(stream)) return quietly(real_hipStreamQuery, stream);
+  if (capture_left_on(stream) != hipStreamCaptureStatusInvalidated)
+    return quietly(real_hipStreamQuery, stream);
   // It still takes an event, which even an idle device needs a moment for.
   void* event = nullptr;
   Status status = record_event(event, stream);

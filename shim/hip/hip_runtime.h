@@ -28,8 +28,8 @@ class HipRuntime final : public Vendor {
 
   int version();
   bool needs_event(void* stream);
-  // From ROCm 6 a stream stays so after its capture has failed, and refuses every query and wait.
-  bool is_invalidated(void* stream);
+  // From ROCm 6 the streams of a capture that has failed stay in it, and refuse queries and waits.
+  hipStreamCaptureStatus capture_left_on(void* stream);
   std::atomic<bool> a_capture_has_failed = false;
 
   std::optional<DeviceIdentity> describe(int device) override;

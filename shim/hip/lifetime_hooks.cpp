@@ -87,7 +87,7 @@ Status hook_hipStreamDestroy(void* stream) {
     // ROCm 6.3 leaks the events that were recorded since the stream's last wait, and other threads'
     // frees may have recorded some. The destruction would wait anyway.
     if (!process::knobs().free_waits && !ending.is_of_current_context() &&
-        !runtime().is_invalidated(stream)) {
+        runtime().capture_left_on(stream) == hipStreamCaptureStatusNone) {
       if (const CaptureGate::Pass pass; pass) runtime().wait_for_stream(stream);
     }
     return real_hipStreamDestroy(stream);

@@ -85,3 +85,9 @@ def test_but_not_while_that_stream_has_work_left(hip6):
 def test_that_stream_does_not_change_the_last_error(hip6, pool, step):
     command = after_failed_capture("let-go s", f"alloc huge {1 << 50}", step, "last-error error")
     assert hip6.same(command, FREE="async", POOL=pool)["s.capture"] != OK
+
+
+def test_a_free_trusts_no_event_on_a_stream_that_a_failed_capture_left_capturing(hip6):
+    run = hip6.same(["hip_only", "free-after-unjoined-capture"], FREE="async")
+    assert run["ended"] != OK
+    assert run["free_waited"] == 1

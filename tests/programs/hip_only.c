@@ -166,6 +166,29 @@ static void execution_context_stream(char** arguments) {
   note(must_alloc(MIB) == buffer, "reused_later");
 }
 
+// The runtime leaves both streams capturing, although the capture has ended.
+static void free_after_unjoined_capture(char** arguments) {
+  (void)arguments;
+  static struct busy_work work;
+  start_device(0);
+  void* buffer = must_alloc(MIB);
+  void* filled = must_alloc(MIB);
+  const gpu_stream origin = must_create_stream(), forked = must_create_stream();
+  hipEvent_t event = NULL;
+  CHECK(hipEventCreate(&event));
+  start_work(&work, forked, 300);
+  CHECK(gpu_capture_begin(origin, GPU_CAPTURE_GLOBAL));
+  CHECK(hipMemsetAsync(filled, 0, MIB, origin));
+  CHECK(hipEventRecord(event, origin));
+  CHECK(hipStreamWaitEvent(forked, event, 0));
+  CHECK(hipMemsetAsync(filled, 0, MIB, forked));
+  say(gpu_capture_end(origin), "ended");
+  CHECK(gpu_free(buffer));
+  say(hipGetLastError(), "last_error");
+  say(work.done, "free_waited");
+  CHECK(gpu_wait());
+}
+
 int main(int argc, char** argv) {
   (void)argc;
   static const struct scenario scenarios[] = {
@@ -177,6 +200,7 @@ int main(int argc, char** argv) {
       {"handles-at", handles_at},
       {"retain-handle", retain_handle},
       {"execution-context-stream", execution_context_stream},
+      {"free-after-unjoined-capture", free_after_unjoined_capture},
   };
   return run_scenario(argv, scenarios, COUNT(scenarios));
 }
