@@ -223,6 +223,8 @@ Status HipRuntime::memory(DeviceMemory& memory) {
 }
 
 Status HipRuntime::record_event(void*& event, void* stream) {
+  // The event would be captured, and would later seem to be done.
+  if (capture_left_on(stream) == hipStreamCaptureStatusActive) return not_supported;
   return leaving_no_error([&] {
     const Status status =
         event != nullptr ? success : real_hipEventCreateWithFlags(&event, hipEventDisableTiming);
@@ -238,7 +240,7 @@ bool HipRuntime::needs_event(void* stream) {
 
 bool HipRuntime::fence_all_streams(DeviceContext& context, Fence& fence) {
   const auto fence_one = [&](void* stream) {
-    // An event there would be captured, or be kept for a wait that never comes.
+    // Such a stream would keep its events for a wait that never comes.
     if (capture_left_on(stream) != hipStreamCaptureStatusNone) return false;
     return !needs_event(stream) ||
            fence.add_event(context, [&](void*& event) { return record_event(event, stream); });
@@ -270,10 +272,13 @@ hipStreamCaptureStatus HipRuntime::capture_left_on(void* stream) {
   return capture;
 }
 
-// A query turns a capture that was left active into an invalidated one, so the next has an answer.
 Status HipRuntime::query_stream(void* stream) {
-  if (capture_left_on(stream) != hipStreamCaptureStatusInvalidated)
-    return quietly(real_hipStreamQuery, stream);
+  const hipStreamCaptureStatus capture = capture_left_on(stream);
+  // On ROCm 7 a query of one that was left active fails, and replaces the last error. But it also
+  // invalidates the stream, so the next has an answer.
+  if (capture == hipStreamCaptureStatusActive && real_hipPeekAtLastError() != success)
+    return not_ready;
+  if (capture != hipStreamCaptureStatusInvalidated) return quietly(real_hipStreamQuery, stream);
   // It still takes an event, which even an idle device needs a moment for.
   void* event = nullptr;
   Status status = record_event(event, stream);

@@ -91,3 +91,13 @@ def test_a_free_trusts_no_event_on_a_stream_that_a_failed_capture_left_capturing
     run = hip6.same(["hip_only", "free-after-unjoined-capture"], FREE="async")
     assert run["ended"] != OK
     assert run["free_waited"] == 1
+
+
+@pytest.mark.parametrize("knobs", [{}, {"STACKS": "8"}], ids=["fast-path", "slow-path"])
+def test_nor_does_a_free_on_that_stream(hip6, knobs):
+    run = hip6.shimmed(["hip_only", "ordered-free-after-unjoined-capture"], ASYNC="pool", **knobs)
+    assert (run["ended"] != OK, run["reused_early"]) == (True, 0)
+
+
+def test_asking_whether_that_stream_is_idle_keeps_an_unread_error(hip6):
+    assert hip6.same(["hip_only", "trim-after-unjoined-capture"], ASYNC="pool")["ended"] != OK

@@ -167,26 +167,62 @@ static void execution_context_stream(char** arguments) {
 }
 
 // The runtime leaves both streams capturing, although the capture has ended.
-static void free_after_unjoined_capture(char** arguments) {
-  (void)arguments;
-  static struct busy_work work;
-  start_device(0);
-  void* buffer = must_alloc(MIB);
-  void* filled = must_alloc(MIB);
-  const gpu_stream origin = must_create_stream(), forked = must_create_stream();
+static void fail_to_join(gpu_stream origin, gpu_stream forked, void* filled) {
   hipEvent_t event = NULL;
   CHECK(hipEventCreate(&event));
-  start_work(&work, forked, 300);
   CHECK(gpu_capture_begin(origin, GPU_CAPTURE_GLOBAL));
   CHECK(hipMemsetAsync(filled, 0, MIB, origin));
   CHECK(hipEventRecord(event, origin));
   CHECK(hipStreamWaitEvent(forked, event, 0));
   CHECK(hipMemsetAsync(filled, 0, MIB, forked));
+  CHECK(hipMemsetAsync(filled, 1, MIB, origin));
   say(gpu_capture_end(origin), "ended");
+}
+
+static void free_after_unjoined_capture(char** arguments) {
+  (void)arguments;
+  static struct busy_work work;
+  start_device(0);
+  void *buffer = must_alloc(MIB), *filled = must_alloc(MIB);
+  const gpu_stream origin = must_create_stream(), forked = must_create_stream();
+  start_work(&work, forked, 300);
+  fail_to_join(origin, forked, filled);
   CHECK(gpu_free(buffer));
   say(hipGetLastError(), "last_error");
   say(work.done, "free_waited");
   CHECK(gpu_wait());
+}
+
+static void ordered_free_after_unjoined_capture(char** arguments) {
+  (void)arguments;
+  static struct busy_work work;
+  start_device(0);
+  void *buffer = NULL, *next = NULL, *filled = must_alloc(MIB);
+  const gpu_stream origin = must_create_stream(), forked = must_create_stream();
+  CHECK(hipMallocAsync(&buffer, MIB, forked));
+  start_work(&work, forked, UNTIL_RELEASED);
+  fail_to_join(origin, forked, filled);
+  CHECK(hipFreeAsync(buffer, forked));
+  CHECK(gpu_stream_destroy(origin));
+  CHECK(hipMallocAsync(&next, MIB, must_create_stream()));
+  note(next == buffer, "reused_early");
+  work.released = true;
+  CHECK(gpu_wait());
+}
+
+static void trim_after_unjoined_capture(char** arguments) {
+  (void)arguments;
+  start_device(0);
+  void *buffer = NULL, *filled = must_alloc(MIB);
+  const gpu_stream origin = must_create_stream(), forked = must_create_stream();
+  hipMemPool_t pool = NULL;
+  CHECK(hipDeviceGetDefaultMemPool(&pool, 0));
+  CHECK(hipMallocAsync(&buffer, MIB, forked));
+  CHECK(hipFreeAsync(buffer, forked));
+  CHECK(gpu_wait());
+  fail_to_join(origin, forked, filled);
+  CHECK(hipMemPoolTrimTo(pool, 0));
+  say(hipGetLastError(), "last_error");
 }
 
 int main(int argc, char** argv) {
@@ -201,6 +237,8 @@ int main(int argc, char** argv) {
       {"retain-handle", retain_handle},
       {"execution-context-stream", execution_context_stream},
       {"free-after-unjoined-capture", free_after_unjoined_capture},
+      {"ordered-free-after-unjoined-capture", ordered_free_after_unjoined_capture},
+      {"trim-after-unjoined-capture", trim_after_unjoined_capture},
   };
   return run_scenario(argv, scenarios, COUNT(scenarios));
 }
