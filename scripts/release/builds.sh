@@ -40,7 +40,7 @@ one_vendor() {
 step_cuda_only() { one_vendor cuda hip hip; }
 step_hip_only() { one_vendor hip cuda cu; }
 
-# Unpacks Debian's libdw for arm64 in a folder, with an apt state of its own.
+# Unpacks Debian's libraries for arm64 in a folder, with an apt state of its own.
 unpack_arm64_libraries() (
   [[ -d $1 ]] && return
   mkdir -p "$1.partial/lists/partial" && cd "$1.partial" || exit
@@ -48,7 +48,7 @@ unpack_arm64_libraries() (
     -o Dir::State::Lists="$PWD/lists" -o Dir::State::Status=/dev/null -o Dir::Cache="$PWD")
   "${apt[@]}" update
   "${apt[@]}" download lib{dw,elf}{1,-dev} zlib1g{,-dev} liblzma{5,-dev} libbz2-1.0 libzstd1 \
-    libiberty-dev
+    libiberty-dev libncurses-dev libncursesw6 libtinfo6
   for package in *.deb; do dpkg-deb --extract "$package" tree; done
   mv tree "$1"
   rm -rf "$1.partial"

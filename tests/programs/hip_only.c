@@ -100,6 +100,7 @@ static void pairs_beside_streams(char** arguments) {
   start_device(0);
   for (size_t i = 0; i < number(arguments[0]); i++) must_create_stream();
   churn(MIB, 1);
+  CHECK(gpu_wait());  // the first free records an event, and on a busy machine that takes a while
   const size_t heap = mallinfo2().uordblks;
   churn(MIB, number(arguments[1]) - 1);
   note(mallinfo2().uordblks - heap, "heap_growth");
