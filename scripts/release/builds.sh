@@ -70,7 +70,7 @@ pkgconfig = 'pkg-config'
 pkg_config_libdir = ['${libraries%:*}/pkgconfig', '/usr/share/pkgconfig', '$(pkg-config --variable=pcfiledir fmt)']
 [built-in options]
 cpp_args = ['-isystem$headers']
-cpp_link_args = ['-L${libraries%:*}', '-Wl,-rpath-link,$libraries']
+cpp_link_args = ['-L${libraries%:*}', '-L${libraries#*:}', '-Wl,-rpath-link,$libraries']
 [host_machine]
 system = 'linux'
 cpu_family = 'aarch64'
