@@ -109,7 +109,11 @@ TEST_CASE_METHOD(FreeOnBusyStream, "an event that once failed is used again") {
 TEST_CASE_METHOD(OnFakeDevice,
                  "a free on a stream that passes the cache's quota has the quotas dealt again") {
   const Address base = allocate(Kind::stream_ordered, MiB);
-  pool.own_cache().quotas.cached = 0;
+  ThreadCache& cache = pool.own_cache();
+  cache.lock();
+  cache.quotas.cached = 0;
+  cache.unlock();
   REQUIRE(free_on_stream(base, 0) == success);
-  CHECK(pool.own_cache().quotas.cached >= MiB);
+  const CacheLock held(cache);
+  CHECK(!cache.may_have_surplus());
 }
